@@ -132,6 +132,11 @@ def cast(value: Expr, dtype: DType, span: Span | None = None) -> Expr:
     return Cast(dtype, value, span=span)
 
 
+def bits_as(value: Expr, dtype: DType, span: Span | None = None) -> Expr:
+    """The bits of `value` as a `dtype`, which has the same size."""
+    return value if value.dtype is dtype else Call(dtype, "reinterpret", (value,), span=span or value.span)
+
+
 def common_type(a: DType, b: DType) -> DType:
     """The scalar type in which TVM combines an `a` with a `b`."""
     a, b = a.scalar, b.scalar

@@ -16,7 +16,10 @@ INTEGER_UNARY = frozenset({"popcount", "bitwise_not", "clz"})  # `clz` gives int
 LANEWISE = FLOAT_UNARY | FLOAT_BINARY | FLOAT_TESTS | INTEGER_UNARY | {"fma", "reinterpret"}
 """Pure, and applied to each lane alone. `reinterpret` gives its argument's bits as another type of equal size."""
 
+INSTRUCTION = "call_llvm_pure_intrin"  # (StringImm name, operands...): see `tirls.ir.instructions`
+
 PURE = LANEWISE | {
+    INSTRUCTION,
     "call_pure_extern",  # (StringImm name, arguments...): a C function without effects
     "isnullptr",  # (handle) -> bool
     "undef",  # (): any value; a store of it may be dropped

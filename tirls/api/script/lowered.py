@@ -22,6 +22,7 @@ from tirls.ir import (
     HANDLE,
     INT32,
     UINT8,
+    UINT32,
     VOID,
     Address,
     Assert,
@@ -306,7 +307,9 @@ def tvm_storage_sync(storage_scope: object, is_load: object = False, num_blocks:
 
 
 def _foreign(op: str, dtype: object, name: object, args: tuple[object, ...]) -> PrimExpr:
-    operands = call_arguments((convert.to_str(name, "the function's name"), *args))
+    operands = call_arguments((symbol := convert.to_str(name, "the function's name"), *args))
+    if symbol == "__dp4a" and len(args) == 3:
+        return cast(dp4a(*args), dtype)
     return PrimExpr(Call(convert.to_dtype(dtype), op, operands, span=here()))
 
 
@@ -352,21 +355,38 @@ def call_node(dtype: object, op: object, args: object, span: object = None) -> o
     return call_intrin(dtype, op, *convert.to_items(args, "the arguments"))
 
 
-_LLVM_NAMES = {"ctpop": "popcount", "fmuladd": "fma", "roundeven": "nearbyint", "rint": "nearbyint"}
-_LLVM_NAMES |= {name: name for name in ("sqrt", "fabs", "floor", "ceil", "trunc", "nearbyint", "fma", "exp", "log")}
+class _IntrinsicId(PrimExpr):
+    """The number depends on the build of LLVM, so only the name is known."""
+
+    def __init__(self, spelling: str) -> None:
+        super().__init__(Hole(UINT32, "it depends on the number of an LLVM intrinsic", span=here()))
+        self.spelling = spelling
+
+
+@T.declare()
+def llvm_lookup_intrinsic_id(name: object) -> PrimExpr:
+    """Names an intrinsic for `T.call_llvm_intrin`."""
+    return _IntrinsicId(convert.to_str(name, "the intrinsic's name"))
 
 
 @T.declare("call_llvm_intrin", "call_llvm_pure_intrin", dtype_keyword="first")
 def call_llvm_intrin(dtype: object, name: object, *args: object, span: object = None) -> object:
-    """Calls an LLVM intrinsic. tirls has the portable mathematical ones."""
-    short = name.split(".")[1] if isinstance(name, str) and name.startswith("llvm.") else ""
-    if len(args) > 1 and isinstance(args[0], PrimExpr) and build.as_int(args[0].node) == len(args) - 1:
-        args = args[1:]  # older releases put the number of arguments first
-    if short == "round" and len(args) == 1:
-        return functions.math_call("round", args[0])
-    if short in _LLVM_NAMES:
-        return call_intrin(dtype, _LLVM_NAMES[short], *args)
-    return unsupported_call("this LLVM intrinsic", convert.to_dtype(dtype), args)
+    """Calls an LLVM intrinsic. tirls has the portable ones, and runs the integer dot products on any target."""
+    from tirls.api.script import llvm_intrinsics
+
+    result, spelling = convert.to_dtype(dtype), name.spelling if isinstance(name, _IntrinsicId) else convert.known(name)
+    if not isinstance(spelling, str):
+        return unsupported_call("an LLVM intrinsic that is given by its number", result, args)
+    made = llvm_intrinsics.call(result, spelling, args)
+    return unsupported_call(f"the intrinsic `{spelling}`", result, args) if made is None else made
+
+
+@T.declare(dtype_keyword="ignored")
+def dp4a(vec1: object, vec2: object, acc: object = 0) -> PrimExpr:
+    """`acc` plus the dot product of two vectors of four bytes."""
+    from tirls.api.script import llvm_intrinsics
+
+    return llvm_intrinsics.dp4a(vec1, vec2, acc)
 
 
 def _declare_runtime_call(name: str, result: DType, doc: str) -> None:

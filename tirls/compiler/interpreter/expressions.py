@@ -14,7 +14,7 @@ from tirls.compiler.interpreter.writer import Writer
 from tirls.diagnostics import DiagnosticError, unsupported
 from tirls.ir import FLOAT32, FLOAT64, BinaryOp, Buffer, DType, Expr, Var
 from tirls.ir.build import DIVISIONS, INTEGER_OPS
-from tirls.ir.intrinsics import FLOAT_TESTS
+from tirls.ir.intrinsics import FLOAT_TESTS, INSTRUCTION
 
 _WITHIN_RANGE = frozenset({BinaryOp.MIN, BinaryOp.MAX, BinaryOp.FLOORMOD, BinaryOp.MOD, BinaryOp.SHR, "&", "|", "^"})
 
@@ -50,6 +50,7 @@ class Expressions:
         self.views: dict[Buffer, View] = {}
         self._subroutine = subroutine
         self._known: dict[int, str] = {}  # shared nodes of one statement are computed once
+        self._expansions: list[Expr] = []  # kept alive, since `_known` goes by `id`
         self._mask: str | None = None  # the lanes that a lazy vector selection has chosen
 
     def forget(self) -> None:
@@ -253,6 +254,11 @@ class Expressions:
 
     def _call(self, call: ir.Call) -> str:
         out, op, args, dtype = self.out, call.op, call.args, call.dtype
+        if op == INSTRUCTION:
+            from tirls.ir.instructions import expand
+
+            self._expansions.append(expand(call))
+            return self.value(self._expansions[-1])
         if op == "undef":
             zero = "0.0" if dtype.is_float else "0"
             return zero if dtype.lanes == 1 else out.let(f"[{zero}] * {dtype.lanes}")

@@ -18,7 +18,7 @@ _NOISE = re.compile(r"\s*\.(file|cfi_\w+)\b|\.?L(tmp|func_begin)\d+:")
 
 def assembly(lowered: PrimFunc, triple: str | None = None) -> Listing:
     """The kernel alone, for the host unless `triple` names another CPU. Raises `NativeCodeError`."""
-    module, target = CpuModule(), machine(triple)
+    module, target = CpuModule(triple), machine(triple)
     add_kernel(module, lowered)
     numbers: dict[Span, int] = {}  # each span poses as a line of its own, so it comes back exactly
     text = render(module.writer, lambda span: (lowered.name, numbers.setdefault(span, len(numbers) + 1), 0)).text

@@ -30,6 +30,7 @@ _ERROR, _RESULT = Value(HANDLE, "%error"), Value(HANDLE, "%result")
 class CpuModule:
     """`sites` are the places that can fail, by the number that an error record holds; `externs` the C functions."""
 
+    triple: str | None = None
     writer: ModuleWriter = field(default_factory=ModuleWriter)
     sites: list[Span] = field(default_factory=list)
     externs: dict[str, Span] = field(default_factory=dict)
@@ -89,6 +90,11 @@ class _Emitter(StatementEmitter):
     def parameter(self, var: Var, noalias: bool) -> str:
         value = self.values[var]
         return f"ptr noalias {value.ref}" if noalias and var in self.distinct else str(value)
+
+    def has(self, feature: str) -> bool:
+        from tirls.compiler.llvm.machine import machine
+
+        return f"+{feature}" in machine(self._module.triple).features.split(",")
 
     def unbound(self, var: Var) -> Value:
         if self._outer is None:

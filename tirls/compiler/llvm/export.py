@@ -53,7 +53,7 @@ def export(
     if path.suffix not in SUFFIXES:
         raise NativeCodeError(f"a CPU kernel is written as {', '.join(SUFFIXES)}; `{path.name}` is none of these")
     require_plain_interface(lowered)
-    module = CpuModule()
+    module = CpuModule(triple)
     kernel = add_kernel(module, lowered)
     variant = add_kernel(module, overlapping()) if overlapping and is_disjoint(lowered) else None
     exported = Exported(lowered, plain(f"{path.stem.removeprefix('lib') or 'lib'}_{lowered.name}"), kernel, variant)

@@ -9,11 +9,11 @@ from contextlib import contextmanager
 from tirls import ir
 from tirls.compiler.llvm import arithmetic, memory
 from tirls.compiler.llvm.functions import lanewise, simple_power
-from tirls.compiler.llvm.spelling import Value, constant, vector
+from tirls.compiler.llvm.spelling import Value, constant, suffix, vector
 from tirls.compiler.llvm.writer import FunctionWriter
 from tirls.diagnostics import DiagnosticError, Span, unsupported
 from tirls.ir import INT64, BinaryOp, Expr, Var, build
-from tirls.ir.intrinsics import LANEWISE
+from tirls.ir.intrinsics import INSTRUCTION, LANEWISE
 from tirls.ir.visit import children
 
 _RING = {BinaryOp.ADD: "add", BinaryOp.SUB: "sub", BinaryOp.MUL: "mul"}
@@ -42,6 +42,7 @@ class ExpressionEmitter(ABC):
         self._indices: dict[Var, Value] = {}  # variables in 64 bits
         self._computed: dict[int, Value] = {}  # by the node's id; a negated id stands for the node as an index
         self._harmless: dict[int, bool] = {}
+        self._expansions: list[Expr] = []  # kept alive, since those two go by `id`
         self._masks: list[tuple[Value, bool]] = []  # a lane matters only where each mask has the value beside it
 
     @abstractmethod
@@ -54,6 +55,10 @@ class ExpressionEmitter(ABC):
     @abstractmethod
     def target_call(self, call: ir.Call) -> Value:
         """An operation that is more than arithmetic, such as a barrier or a call into C."""
+
+    def has(self, feature: str) -> bool:
+        """Whether the target has the instructions that `tirls.ir.instructions` lists under `feature`."""
+        return False
 
     def unbound(self, var: Var) -> Value:
         raise refuse(var.span, f"`{var.name}` has no value here: no argument or statement determines it")
@@ -191,7 +196,20 @@ class ExpressionEmitter(ABC):
             return constant(0, call.dtype)
         if call.op == "isnullptr":
             return arithmetic.compare(self.out, "==", self.value(call.args[0]), 0)
-        return self.target_call(call)
+        return self._instruction(call) if call.op == INSTRUCTION else self.target_call(call)
+
+    def _instruction(self, call: ir.Call) -> Value:
+        from tirls.ir.instructions import expand, named_by
+
+        name, form = named_by(call)
+        if not self.has(form.feature):
+            self._expansions.append(expand(call))
+            return self.value(self._expansions[-1])
+        out, types = self.out, (form.result, *form.operands)
+        registers = [ir.INT32 if each.bytes == 4 else each for each in form.operands]  # no vector is that short
+        operands = (self.value(each) for each in call.args[1:])
+        args = [arithmetic.convert(out, "bitcast", *pair) for pair in zip(operands, registers, strict=True)]
+        return out.external(call.dtype, ".".join([name, *(suffix(types[at]) for at in form.overloads)]), *args)
 
     def _choose(self, condition: Expr, *arms: Expr | Value) -> Value:
         """A scalar condition guards its arms, by a branch unless both may be computed anyway."""

@@ -12,7 +12,7 @@ from tirls.compiler.errors import NativeCodeError
 
 # The processor, features and ABI that the 64-bit Linux distributions of each architecture assume.
 _BASELINES = {
-    "x86_64": ("x86-64-v2", "", ""),
+    "x86_64": ("x86-64-v2", "+ssse3", ""),
     "aarch64": ("generic", "+neon", ""),
     "arm64": ("generic", "+neon", ""),
     "riscv64": ("generic-rv64", "+m,+a,+f,+d,+c", "lp64d"),

@@ -31,6 +31,7 @@ from tirls.ir.expr import (
     StringImm,
     Var,
 )
+from tirls.ir.intrinsics import INSTRUCTION
 from tirls.ir.printer.names import Names
 from tirls.ir.stmt import Attrs, AttrValue, Range, Region
 
@@ -199,6 +200,6 @@ class ExprPrinter:
             return f'T.call_llvm_pure_intrin({_dtype(call.dtype)}, "llvm.round", {arguments[0]})'
         if call.op == "undef" and call.dtype is not INT32:
             return f'T.call_intrin({_dtype(call.dtype)}, "tirx.undef")'
-        if call.op in ("reinterpret", "call_extern", "call_pure_extern"):
+        if call.op in ("reinterpret", "call_extern", "call_pure_extern", INSTRUCTION):
             arguments.insert(0, _dtype(call.dtype))
         return f"T.{call.op}({', '.join(arguments)})"
