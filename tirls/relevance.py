@@ -11,9 +11,9 @@ _IMPORTS_TILELANG = re.compile(r"^[ \t]*+(?:from|import) +tilelang\b.*\blanguage
 
 def uses_tvm(text: str, path: str) -> bool:
     """Whether a file is worth analysing. It may have `T` or `te` from a file of its project, but not from TileLang."""
-    if path.endswith(".tir"):
+    if path.lower().endswith(".tir"):
         return True
-    if path.endswith(".ipynb"):  # JSON, whose strings hold the lines
+    if path.lower().endswith(".ipynb"):  # JSON, whose strings hold the lines
         text = text.replace("\\n", "\n").replace('"', "\n")
     text = text.replace("\r", "\n")
     if "tilelang" in text and _IMPORTS_TILELANG.search(text) and "tvm.script" not in text:

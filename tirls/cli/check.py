@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from tirls.cli.opening import open_program
-from tirls.cli.output import FAULTS, OK, USAGE, UsageError, complain, counted, write
+from tirls.cli.output import FAULTS, OK, USAGE, UsageError, complain, counted, file_errors, write
 from tirls.diagnostics import Severity
 from tirls.diagnostics.render import ci, lsp
 from tirls.diagnostics.render.excerpts import Piece, excerpt
@@ -134,11 +134,9 @@ def _check(path: Path, options: Namespace) -> _Report:
 
 def _fixed(program: Program) -> tuple[Program, int]:
     fixed, count = fix_all(program)
-    try:
-        if count:
+    if count:
+        with file_errors("write", program.path):
             save(program, fixed.text)
-    except OSError as problem:
-        raise UsageError(f"cannot write {program.path}: {problem.strerror}") from None
     return fixed, count
 
 

@@ -8,44 +8,44 @@ from collections import Counter
 from collections.abc import Iterator
 
 from tirls.cli.opening import open_program
-from tirls.cli.output import FAULTS, OK, UsageError, complain, counted, write
+from tirls.cli.output import FAULTS, OK, UsageError, complain, counted, file_errors, write
 from tirls.diagnostics import Location
-from tirls.files import write_atomically
-from tirls.frontend.workspace import decode
 from tirls.migrate import MigrationError, rewrite, target_release
 from tirls.migrate.comparison import Verdict
 from tirls.migrate.review import Review, review
+from tirls.program.loading import as_saved, save
+from tirls.program.notebooks import cell_at
 
 
 def run(options: Namespace) -> int:
     path = options.file
     try:
         target = target_release(options.to)
-        if path.suffix in (".ipynb", ".tir"):
-            raise MigrationError(f"{path}: only Python files can be migrated")
         program = open_program(path, None, options.tvm)
         rewriting = rewrite(program.text, program.path, program.settings, target)
+        found = review(program.text, program.path, program.settings, rewriting, target)
     except MigrationError as problem:
-        raise UsageError(str(problem)) from None
-    found = review(program.text, program.path, program.settings, rewriting, target)
-    try:
-        data = rewriting.text.encode(decode(path.read_bytes())[1], "backslashreplace")
+        where = problem.location
+        raise UsageError(f"{_place(where)}{problem}; mend that first" if where else str(problem)) from None
+    with file_errors("write", path):
         if not options.write:
-            sys.stdout.buffer.write(data)
+            sys.stdout.buffer.write(as_saved(program, rewriting.text))
             sys.stdout.flush()
         elif rewriting.edits and not found.differs:
-            write_atomically(path, data)
-    except BrokenPipeError:
-        raise
-    except OSError as problem:
-        raise UsageError(f"cannot write {path}: {problem.strerror}") from None
+            save(program, rewriting.text)
     for location, label, colour, message in _findings(found):
-        write([(f"{location!r}: " if location else "", ""), (label, colour), (f": {message}\n", "")], sys.stderr)
+        write([(_place(location), ""), (label, colour), (f": {message}\n", "")], sys.stderr)
     changes = counted(len(rewriting.edits), "edit") if rewriting.edits else "nothing to change"
     write([(f"{path}, from TVM {rewriting.origin} to {target}: {changes}; {_summary(found)}\n", "")], sys.stderr)
     if options.write and found.differs:
         complain(f"{path} is left as it was, because the results differ")
     return OK if found.is_complete else FAULTS
+
+
+def _place(location: Location | None) -> str:
+    if location and (cell := cell_at(location)):
+        return f"{location.file}, cell {cell.number}, line {location.line - cell.heading.line}: "
+    return f"{location!r}: " if location else ""
 
 
 def _findings(found: Review) -> Iterator[tuple[Location | None, str, str, str]]:

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from tirls.cli.output import FAULTS, OK, UsageError, complain, write
+from tirls.cli.output import FAULTS, OK, UsageError, complain, file_errors, write
 from tirls.diagnostics.finding import Finding
 from tirls.diagnostics.render.excerpts import excerpt
 from tirls.program import BuildError, Program, SettingsError, find_settings, load
@@ -16,11 +16,10 @@ from tirls.program import BuildError, Program, SettingsError, find_settings, loa
 def open_program(path: Path, target: str | None, tvm: str | None) -> Program:
     try:
         find_settings(path)
-        program = load(path, target=target, tvm=tvm)
+        with file_errors("read", path):
+            program = load(path, target=target, tvm=tvm)
     except SettingsError as problem:
         raise UsageError(str(problem)) from None
-    except OSError as problem:
-        raise UsageError(f"cannot read {path}: {problem.strerror}") from None
     if not program.text and program.diagnostics:
         raise UsageError(f"{path}: {program.diagnostics[0].message}")
     return program

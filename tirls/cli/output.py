@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, TextIO
 
 if TYPE_CHECKING:
@@ -15,6 +16,18 @@ OK, FAULTS, USAGE = 0, 1, 2
 
 class UsageError(Exception):
     """Bad usage or unreadable input. The message is all that the user sees."""
+
+
+@contextmanager
+def file_errors(verb: str, path: object, *others: type[Exception]) -> Iterator[None]:
+    """Turns an `OSError`, or one of `others`, into "cannot read PATH: the cause"."""
+    caught: tuple[type[Exception], ...] = (OSError, *others)
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except caught as problem:
+        raise UsageError(f"cannot {verb} {path}: {getattr(problem, 'strerror', None) or problem}") from None
 
 
 def is_colourful(stream: TextIO) -> bool:

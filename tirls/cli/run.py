@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import io
 import zipfile
+import zlib
 from argparse import Namespace
 from collections.abc import Callable
 from functools import partial
@@ -13,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tirls.cli.opening import with_program
-from tirls.cli.output import FAULTS, OK, UsageError, complain
+from tirls.cli.output import FAULTS, OK, UsageError, complain, file_errors
 from tirls.compiler.errors import ArgumentError, KernelError
 from tirls.compiler.runtime.dtypes import Array
 from tirls.files import write_atomically
@@ -40,10 +41,8 @@ def _of_file(options: Namespace, inputs: dict[str, Array] | None) -> Run:
 
     if options.entry or options.target not in (None, "vta"):
         raise UsageError("a .vta file holds one kernel for VTA, so it takes neither --entry nor another --target")
-    try:
+    with file_errors("read", options.file, FormatError):
         return run_vta_file(options.file.read_bytes(), inputs, timed=options.time)
-    except (OSError, FormatError) as problem:
-        raise UsageError(f"cannot read {options.file}: {getattr(problem, 'strerror', None) or problem}") from None
 
 
 def _run(options: Namespace, call: Callable[[dict[str, Array] | None], Run]) -> int:
@@ -67,13 +66,11 @@ def _run(options: Namespace, call: Callable[[dict[str, Array] | None], Run]) -> 
 
 
 def _read(path: Path) -> dict[str, Array]:
-    try:
+    with file_errors("read", path, ValueError, EOFError, zipfile.BadZipFile, zlib.error):
         if not zipfile.is_zipfile(io.BytesIO(data := path.read_bytes())):
             raise ValueError("it is not an .npz archive; make one with numpy.savez")
         with np.load(io.BytesIO(data), allow_pickle=False) as archive:
             return {name: np.asarray(archive[name]) for name in archive}
-    except (OSError, ValueError, zipfile.BadZipFile) as problem:
-        raise UsageError(f"cannot read {path}: {getattr(problem, 'strerror', None) or problem}") from None
 
 
 def _save(path: Path, arrays: dict[str, Any]) -> None:
@@ -86,10 +83,8 @@ def _save(path: Path, arrays: dict[str, Any]) -> None:
 
 
 def _write(path: Path, data: bytes) -> None:
-    try:
+    with file_errors("write", path):
         write_atomically(path, data)
-    except OSError as problem:
-        raise UsageError(f"cannot write {path}: {problem.strerror}") from None
 
 
 def _print(result: Run, *, timed: bool) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from tirls.cli.opening import show
-from tirls.cli.output import FAULTS, OK, UsageError, complain
+from tirls.cli.output import FAULTS, OK, UsageError, complain, file_errors
 from tirls.compiler.errors import ArgumentError, KernelError, NativeCodeError
 from tirls.diagnostics import Code, Diagnostic, DiagnosticError, Severity, SourceMap, Span, error, unsupported
 from tirls.diagnostics.finding import Finding
@@ -49,11 +49,10 @@ def run(options: Namespace) -> int:
     script: Path = options.script
     try:
         settings = find_settings(script).overridden(tvm=options.tvm)
-        script.open("rb").close()
     except SettingsError as problem:
         raise UsageError(str(problem)) from None
-    except OSError as problem:
-        raise UsageError(f"cannot read {script}: {problem.strerror}") from None
+    with file_errors("read", script):
+        script.open("rb").close()
     host = Running(Dialect(settings.tvm), _Reporter(settings))
     host.vta_config = settings.vta_config
     sys.argv = [str(script), *options.arguments]

@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext
 
 from tirls.api.autotvm.records import Outcome
 from tirls.cli.opening import with_program
-from tirls.cli.output import FAULTS, OK, UsageError, complain, counted
+from tirls.cli.output import FAULTS, OK, UsageError, complain, counted, file_errors
 from tirls.program import Program
 from tirls.program.running import duration
 from tirls.program.tuning import Search, find_tasks
@@ -36,10 +36,9 @@ def run(options: Namespace) -> int:
     def tune(program: Program) -> int:
         tasks = find_tasks(program, options.entry)
         try:
-            log.touch()
-            found = [_tune(Search(task, log), options.trials, options.timeout) for task in tasks]
-        except OSError as problem:
-            raise UsageError(f"cannot write {log}: {problem.strerror}") from None
+            with file_errors("write", log):
+                log.touch()
+                found = [_tune(Search(task, log), options.trials, options.timeout) for task in tasks]
         except KeyboardInterrupt:
             print(f"interrupted; the same command resumes from {log}", file=sys.stderr)
             raise

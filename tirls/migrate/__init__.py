@@ -5,7 +5,7 @@ expressions into TVMScript. `walker` then applies the rules for spellings, which
 imported apart because it runs kernels, compares the result with the original.
 """
 
-from tirls.migrate.job import Remark
-from tirls.migrate.rewriting import MigrationError, Rewriting, rewrite, target_release
+from tirls.migrate.job import MigrationError, Remark, Rewriting
+from tirls.migrate.rewriting import rewrite, target_release
 
 __all__ = ["MigrationError", "Remark", "Rewriting", "rewrite", "target_release"]

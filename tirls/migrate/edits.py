@@ -11,6 +11,7 @@ from typing import NamedTuple
 from tirls.diagnostics import Anchor, Location, Span
 from tirls.diagnostics.finding import Replacement
 from tirls.parser import Parsed, nodes
+from tirls.program.notebooks import is_frame
 
 _BREAK = re.compile(r"\r\n?|\n")
 
@@ -86,6 +87,13 @@ class Edits:
     def _next_line(self, offset: int) -> int:
         return self._source.offset(self._source.position(offset)[0] + 1, 0)
 
+    def _is_first(self, line_start: int) -> bool:
+        """Whether the file, or a cell of a notebook, begins there."""
+        return line_start == 0 or is_frame(self._source.line_text(self._source.position(line_start - 1)[0]))
+
+    def _is_last(self, line_start: int) -> bool:
+        return line_start == len(self._text) or is_frame(self._source.line_text(self._source.position(line_start)[0]))
+
     def _extent(self, statement: nodes.Stmt) -> tuple[int, int]:
         """From the start of its first line, decorators included, to the end of its last statement."""
         decorators = statement.decorator_list if isinstance(statement, nodes.FunctionDef | nodes.ClassDef) else ()
@@ -113,7 +121,9 @@ class Edits:
             self.replace(statement.span, "; ".join((*lines, self.text(statement))))
             return
         line = top = self._source.position(self._extent(statement)[0])[0]
-        while top > 1 and self._comments_in(self._source.offset(top - 1, 0), self._source.offset(top, 0), alone=True):
+        while not self._is_first(start := self._source.offset(top, 0)) and self._comments_in(
+            self._source.offset(top - 1, 0), start, alone=True
+        ):
             top -= 1
         at, indent = self._source.offset(top if top > 1 else line, 0), self.indent(statement)
         self._edits[None].append(
@@ -190,10 +200,11 @@ class Edits:
         while end < high and (below := self._next_line(end)) <= high and not self._text[end:below].strip():
             end = below
         before, after = (len(_BREAK.findall(self._text[a:b])) for a, b in ((start, edit.start), (edit.end, end)))
+        is_first = self._is_first(start)
         if not edit.text.strip():
-            return _Edit(start, end, "\n" * (max(before, after) if start and end < len(self._text) else 0))
+            return _Edit(start, end, "\n" * (0 if is_first or self._is_last(end) else max(before, after)))
         text = _BREAK.sub("\n", "\n" * (before + 1) + edit.text + "\n" * after)
-        return _Edit(start, end, re.sub(r"\n{4,}", "\n\n\n", text)[1:] if start else text.lstrip("\n"))
+        return _Edit(start, end, text.lstrip("\n") if is_first else re.sub(r"\n{4,}", "\n\n\n", text)[1:])
 
 
 def _outermost(edits: Iterable[_Edit]) -> list[_Edit]:

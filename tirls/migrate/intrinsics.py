@@ -72,6 +72,13 @@ def _rewrite_round(job: Job, call: nodes.Call) -> None:
     elif job.crosses(MUTABLE_SCALARS) and not (
         results and all(each.is_integer for each in results) and _is_sure(job, call)
     ):
+        if job.reading.is_script and (value := argument(call, 0, "x")):  # TVM takes no helper in such a text
+            x, script = job.edits.operand(value), job.script(call)
+            rest = f"{x} - {script}.trunc({x})"
+            job.edits.replace(
+                call.span, f"{script}.Select({script}.abs({rest}) == 0.5, {x} + ({rest}), {script}.round({x}))"
+            )
+            return
         if job.rounder is None:
             job.rounder = job.fresh("round_half_away")
             job.define(_ROUND_HALF_AWAY.format(name=job.rounder, tir=job.spelled("tvm.tir", call)), call)

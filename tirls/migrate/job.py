@@ -3,16 +3,26 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from itertools import count
 
 from tirls.diagnostics import Location
+from tirls.diagnostics.finding import Replacement
 from tirls.edsl.release import Release
 from tirls.ir import PrimFunc
 from tirls.migrate import names
 from tirls.migrate.edits import Edits
 from tirls.migrate.reading import Reading, imports_of, is_tvm, unpacked
 from tirls.parser import nodes
+
+
+class MigrationError(ValueError):
+    """A text, or the release that is asked for, is beyond what can be migrated at all."""
+
+    def __init__(self, message: str, location: Location | None = None) -> None:
+        super().__init__(message)
+        self.location = location
 
 
 @dataclass(frozen=True)
@@ -24,9 +34,19 @@ class Remark:
     remains: bool = True
 
 
+@dataclass(frozen=True)
+class Rewriting:
+    text: str
+    edits: tuple[Replacement, ...]
+    origin: Release  # that the file was taken to be written for
+    remarks: tuple[Remark, ...]  # in file order
+    lowered: Mapping[str, PrimFunc]  # what `tvm.lower` gave, by the class that now stands for it
+
+
 class Job:
-    def __init__(self, reading: Reading, target: Release) -> None:
+    def __init__(self, reading: Reading, target: Release, rewrite_script: Callable[[str], Rewriting]) -> None:
         self.reading = reading
+        self.rewrite_script = rewrite_script  # migrates another text, which is TVMScript with no imports
         self.origin, self.target = reading.evaluation.release, target
         self.edits = Edits(reading.evaluation.parsed)
         self.remarks: list[Remark] = []
@@ -59,6 +79,8 @@ class Job:
 
     def module(self, path: str, user: nodes.Node) -> str:
         """A name by which `user` can reach "tvm", or TVMScript's "T". It is imported if it has to be."""
+        if self.reading.is_script and self.reading.is_constant(path):
+            return path
         top = self.reading.outermost(user)
         for statement in self.reading.module.body:
             if statement is top:

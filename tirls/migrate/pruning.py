@@ -49,6 +49,8 @@ class Pruner:
         self._arguments = {param for each in self.reading.builds if each.func for param in each.func.params}
         self._local_names: dict[nodes.FunctionDef, set[str]] = {}
         self._owners: dict[object, set[nodes.Node]] = defaultdict(set)  # the scopes that mention each schedule
+        for line in self.reading.magics():
+            self.keep(self.reading.module, line.text)
         for node in self.reading.nodes:
             if isinstance(node, nodes.Stmt):
                 self._statements[self.reading.scope_of(node)].append(node)

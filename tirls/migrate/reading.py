@@ -12,17 +12,20 @@ from tirls.api import ROOTS
 from tirls.api.driver import BuiltModule
 from tirls.api.modules import ModuleValue, PrimFuncValue
 from tirls.api.table import ApiFunction, Namespace, Unbuilt
-from tirls.diagnostics import Span
+from tirls.diagnostics import Location, Span
 from tirls.edsl.release import Release
 from tirls.frontend import Workspace, evaluate, sites
 from tirls.frontend.values import Function, Scope
 from tirls.ir import PrimFunc, build
 from tirls.migrate import names
 from tirls.parser import nodes
+from tirls.program.notebooks import is_document
 from tirls.schedule import te
 
 _T = TypeVar("_T")
 _MOST_VALUES = 64  # that are kept of one expression
+_IN_SCRIPTS = {"tvm": "tvm", **{each: names.absolute(each) for each in "TIR"}}
+_MAGIC = re.compile(r"^[ \t]*+(?:[\w, ]++=[ \t]*+)?%%?(?:time|timeit|prun)\b.*", re.MULTILINE)
 TARGET_WITH_OPTIONS = re.compile(r"(llvm|c|cuda|nvptx|opencl|rocm|metal|vulkan|webgpu|hexagon)( +--?[a-zA-Z]\S*)+ *")
 
 
@@ -41,16 +44,17 @@ class Visit(NamedTuple):
 class Reading:
     def __init__(self, text: str, path: str, release: Release | None, workspace: Workspace) -> None:
         self._path = path
+        self.is_script = path.lower().endswith(".tir")  # it has no imports, and holds nothing but TVMScript
         self._values: dict[nodes.Node, list[object]] = defaultdict(list)
         self._latest: dict[nodes.Node, object] = {}
         self.creations: dict[te.Schedule, Visit] = {}
         self.builds: list[Visit] = []
         self._on_the_way: set[Span] = set()
-        self.evaluation = evaluate(text, path, release, workspace, observer=self._observe)
+        self.evaluation = evaluate(text, path, release, workspace, notebook=is_document(path), observer=self._observe)
         self.source, self.module = self.evaluation.parsed.source, self.evaluation.parsed.module
         self.nodes = list(nodes.walk(self.module))
         self.parents = {child: node for node in self.nodes for child in nodes.children(node)}
-        self._imports, self._rebound = _bindings(self.nodes)
+        self._imports, self._rebound = _bindings(self.nodes, _IN_SCRIPTS if self.is_script else {})
         self._modules = {path.partition(".")[0] for each in self.nodes for _, path in imports_of(each)}
         self._paths: dict[nodes.Node, str | None] = {}
 
@@ -132,6 +136,16 @@ class Reading:
     def imports_module(self, name: str) -> bool:
         return name in self._modules
 
+    def magics(self) -> list[Location]:
+        """The lines of a notebook, such as `%timeit f(x)`, that hold Python which the parser does not see."""
+        found = _MAGIC.finditer(self.source.text) if is_document(self._path) else ()
+        return [Location(self.source, *each.span()) for each in found]
+
+    def imported_path(self, dotted: str) -> str | None:
+        """As `path`, for a dotted name that is only text."""
+        first, dot, rest = dotted.partition(".")
+        return self._imports[first] + dot + rest if first in self._imports and self.is_constant(first) else None
+
     def ancestors(self, node: nodes.Node) -> Iterator[nodes.Node]:
         while node in self.parents:
             node = self.parents[node]
@@ -177,9 +191,9 @@ def parameters(function: nodes.Node | None) -> list[str]:
     return [each.arg for each in nodes.children(function.args) if type(each) is nodes.Arg]
 
 
-def _bindings(everything: Sequence[nodes.Node]) -> tuple[dict[str, str], set[str]]:
+def _bindings(everything: Sequence[nodes.Node], given: dict[str, str]) -> tuple[dict[str, str], set[str]]:
     """What is imported from TVM, by name; and the names that are bound in some other way, anywhere."""
-    imports: dict[str, str] = {}
+    imports = dict(given)
     rebound: set[str] = set()
     for node in everything:
         if isinstance(node, nodes.Import | nodes.ImportFrom):

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import re
 from itertools import groupby
 
 from tirls.diagnostics import Span
 from tirls.migrate import names
-from tirls.migrate.job import Job
+from tirls.migrate.job import Job, Remark
 from tirls.migrate.reading import imported, is_tvm
 from tirls.parser import nodes
 
@@ -39,6 +40,16 @@ def _respell_attributes(job: Job, node: nodes.Expression, root: nodes.Expression
     for span, part in zip(written, parts, strict=True):
         if span.text != part:
             job.edits.replace(span, part)
+
+
+def review_magics(job: Job) -> None:
+    """They are not rewritten, so the user hears of each name in them that has changed."""
+    for line in job.reading.magics():
+        for dotted in dict.fromkeys(re.findall(r"(?<![\w.])[\w.]+", line.text)):
+            if (path := job.reading.imported_path(dotted)) and (new := names.respelled(path, job.target)) != path:
+                job.stranded.add(dotted.partition(".")[0])
+                advice = f"write `{new}` for" if new else f"TVM {job.target} has no"
+                job.remarks.append(Remark(line, f"IPython's magics are not rewritten: {advice} `{dotted}`"))
 
 
 def rewrite_import(job: Job, statement: nodes.Import | nodes.ImportFrom) -> None:

@@ -13,9 +13,9 @@ from tirls.edsl.entry import Entry, EntryKind
 from tirls.edsl.release import Release
 from tirls.ir import Hole, visit
 from tirls.migrate.comparison import Outcome, Verdict, compare
-from tirls.migrate.job import Remark
-from tirls.migrate.rewriting import Rewriting
+from tirls.migrate.job import MigrationError, Remark, Rewriting
 from tirls.program import Program, Settings
+from tirls.program.notebooks import is_document
 from tirls.stack import with_deep_stack
 
 
@@ -41,8 +41,10 @@ class Review:
 
 
 def review(text: str, path: str, settings: Settings, rewriting: Rewriting, target: Release) -> Review:
-    before = Program(text, path, replace(settings, tvm=rewriting.origin))
-    after = Program(rewriting.text, path, replace(settings, tvm=target))
+    before = Program(text, path, replace(settings, tvm=rewriting.origin), notebook=is_document(path))
+    after = Program(rewriting.text, path, replace(settings, tvm=target), notebook=is_document(path))
+    for fault in after.evaluation.parsed.diagnostics:
+        raise MigrationError(f"tirls would write text that is not Python ({fault.message}); please report this")
     remarks = (*rewriting.remarks, *_new_errors(before, after, rewriting))
     is_unfinished = any(each.remains for each in remarks)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tirls.edsl.release import LATEST, TIRX
 from tirls.frontend.values import Function
-from tirls.migrate import bindings, host, intrinsics, memory, names, references
+from tirls.migrate import bindings, host, intrinsics, memory, names, references, strings
 from tirls.migrate.bindings import Local, Locals
 from tirls.migrate.job import Job, argument
 from tirls.migrate.reading import parameters, unpacked
@@ -22,6 +22,7 @@ _BINDERS = ("T.LetStmt", "T.let")
 def walk(job: Job) -> None:
     walker = _Walker(job)
     walker.host(job.reading.module)
+    references.review_magics(job)
     for statement in walker.imports:
         references.rewrite_import(job, statement)
 
@@ -58,7 +59,9 @@ class _Walker:
             self._after(node, scope)
 
     def _after(self, node: nodes.Node, scope: Locals | None) -> None:
-        if type(node) is nodes.Constant and isinstance(node.value, str):
+        if isinstance(node, nodes.Constant | nodes.JoinedStr) and strings.holds_script(self.job, node):
+            strings.rewrite_script(self.job, node)
+        elif type(node) is nodes.Constant and isinstance(node.value, str):
             host.rewrite_string(self.job, node, node.value)
         elif type(node) is nodes.Attribute:
             host.rewrite_attribute(self.job, node)
@@ -85,8 +88,6 @@ class _Walker:
                 intrinsics.mark_kernel(job, call)
             elif api in _VIEWS and job.target >= LATEST and scope and self._is_in_body(call):
                 intrinsics.rename(job, call, "decl_buffer")
-            elif api in ("tvm.script.from_source", "tvm.script.parse") and job.crosses(TIRX):
-                job.remark(call, "TVMScript in a string is not rewritten")
 
     def _is_in_body(self, node: nodes.Node) -> bool:
         return isinstance(self.reading.parents[node], nodes.Assign | nodes.WithItem)

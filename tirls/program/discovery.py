@@ -27,5 +27,5 @@ def source_files(root: Path, *, strict: bool = True) -> Iterator[Path]:
             if not (name.startswith(".") or name in _NOT_SOURCE or os.path.exists(Path(folder, name, "pyvenv.cfg")))
             and not settings.excludes(Path(folder, name))
         )
-        files = (Path(folder, name) for name in sorted(names) if name.endswith(_SUFFIXES))
+        files = (Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES))
         yield from (file for file in files if not settings.excludes(file) and os.path.isfile(file))

@@ -33,7 +33,7 @@ def loads(
     text: str, path: str | os.PathLike[str] = "kernel.py", *, target: str | None = None, tvm: str | None = None
 ) -> Program:
     """Analyse `text` as if it were the file at `path`, whose folder gives it its settings and its imports."""
-    if not os.fspath(path).endswith(notebooks.SUFFIXES):
+    if not notebooks.is_document(os.fspath(path)):
         return make_program(text, os.fspath(path), target, tvm)
     try:
         return make_program(notebooks.code_of(text, os.fspath(path)), os.fspath(path), target, tvm, notebook=True)
@@ -41,21 +41,25 @@ def loads(
         return make_program("", os.fspath(path), target, tvm, faults=[_unreadable(problem)])
 
 
-def save(program: Program, text: str) -> None:
-    """Replace the file that `program` was loaded from by `text`, a changed `program.text`, in the file's own form.
+def as_saved(program: Program, text: str) -> bytes:
+    """`text`, a changed `program.text`, in the form and the encoding of the file that `program` was loaded from.
 
-    Raises `OSError`, also if the file has changed since; it is then left as it is.
+    Raises `OSError`, also if the file has changed since.
     """
-    path = Path(program.path)
-    is_notebook = path.suffix in notebooks.SUFFIXES
+    is_document = notebooks.is_document(program.path)
     try:
-        old, encoding = decode(path.read_bytes())
-        if (notebooks.code_of(old, path.name) if is_notebook else old) != program.text:
+        old, encoding = decode(Path(program.path).read_bytes())
+        if (notebooks.code_of(old, program.path) if is_document else old) != program.text:
             raise UnreadableError("it has changed since it was read")
-        data = (notebooks.with_code(old, path.name, text) if is_notebook else text).encode(encoding)
-    except (UnreadableError, UnicodeError) as problem:
+        new = notebooks.with_code(old, program.path, text) if is_document else text
+    except UnreadableError as problem:
         raise OSError(errno.EINVAL, str(problem), program.path) from None
-    write_atomically(path, data)
+    return new.encode(encoding, "backslashreplace")  # what the encoding lacks came from an escape in a string
+
+
+def save(program: Program, text: str) -> None:
+    """Replace the file by `as_saved`. After an `OSError` it is as it was."""
+    write_atomically(Path(program.path), as_saved(program, text))
 
 
 def _unreadable(problem: UnreadableError) -> Diagnostic:

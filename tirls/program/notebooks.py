@@ -8,16 +8,30 @@ from __future__ import annotations
 
 import json
 import re
-from typing import Any
+from typing import NamedTuple
 
+from tirls.diagnostics import Location
 from tirls.frontend.workspace import UnreadableError
+from tirls.program import json_text
 
 _HEADING = "# %% cell {} of the notebook\n"
 _HEADINGS = re.compile(r"^# %% cell (\d+) of the notebook\n", re.MULTILINE)
-_PROSE = "#|"
+_PROSE = "#\N{BROKEN BAR}"
 _FENCE = re.compile(r"(```+|~~~+)\s*(\{?\.?py(thon)?3?\b)?")
-SUFFIXES = (".ipynb", ".md")
 _PYTHON_MAGICS = ("%%time", "%%timeit", "%%capture", "%%prun")
+
+
+class Cell(NamedTuple):
+    number: int
+    heading: Location
+
+
+def is_document(path: str) -> bool:
+    return path.lower().endswith((".ipynb", ".md"))
+
+
+def _is_notebook(path: str) -> bool:
+    return path.lower().endswith(".ipynb")
 
 
 def is_python_cell(source: str) -> bool:
@@ -25,19 +39,20 @@ def is_python_cell(source: str) -> bool:
     return not (head := source.lstrip()).startswith("%%") or head.startswith(_PYTHON_MAGICS)
 
 
-def _read(text: str) -> tuple[Any, dict[int, str]]:
+def is_frame(line: str) -> bool:
+    """Whether this line of a document's code only parts one cell from the next."""
+    return line.startswith(_PROSE) or _HEADINGS.match(f"{line}\n") is not None
+
+
+def _cells(text: str) -> dict[int, str]:
     try:
-        notebook = json.loads(text)
-        sources = {
-            number: "".join(cell["source"])
-            for number, cell in enumerate(notebook["cells"], 1)
-            if cell["cell_type"] == "code"
-        }
+        cells = enumerate(json.loads(text)["cells"], 1)
+        sources = {number: "".join(cell["source"]) for number, cell in cells if cell["cell_type"] == "code"}
     except (ValueError, RecursionError) as problem:
         raise UnreadableError(f"it is not a notebook, because it is not JSON ({problem})") from None
     except (KeyError, TypeError):
         raise UnreadableError("it is not a notebook of format 4, with a list of `cells`") from None
-    return notebook, {number: source for number, source in sources.items() if is_python_cell(source)}
+    return {number: source for number, source in sources.items() if is_python_cell(source)}
 
 
 def _fenced_code(text: str) -> str:
@@ -54,29 +69,39 @@ def _fenced_code(text: str) -> str:
 
 
 def code_of(text: str, path: str) -> str:
-    if path.endswith(".md"):
+    if not _is_notebook(path):
         return _fenced_code(text)
-    return "".join(f"{_HEADING.format(number)}{source}\n" for number, source in _read(text)[1].items())
+    return "".join(f"{_HEADING.format(number)}{source}\n" for number, source in _cells(text).items())
 
 
 def with_code(text: str, path: str, code: str) -> str:
     """The document `text`, with its code as it is in `code`. Outputs, metadata, prose and the file's layout stay."""
-    if path.endswith(".md"):
-        return re.sub(rf"(?<![^\r\n]){re.escape(_PROSE)}", "", code)
-    notebook, sources = _read(text)
-    pieces = _HEADINGS.split(code)[1:]
-    if list(map(int, pieces[::2])) != list(sources):
+    if _is_notebook(path):
+        return _with_cells(text, code)
+    written = re.sub(rf"(?<![^\r\n]){_PROSE}", "", code)
+    if _fenced_code(written) != code:
+        raise UnreadableError("its code can no longer be told from its prose")
+    return written
+
+
+def _with_cells(text: str, code: str) -> str:
+    sources, pieces = _cells(text), _HEADINGS.split(code)
+    if pieces[0] or list(map(int, pieces[1::2])) != list(sources):
         raise UnreadableError("its cells can no longer be told apart")
-    for number, source in zip(sources, pieces[1::2], strict=True):
-        if (new := source.removesuffix("\n")) != sources[number]:
-            cell = notebook["cells"][number - 1]
-            cell["source"] = new if isinstance(cell["source"], str) else new.splitlines(keepends=True)
-    indent = re.match(r"\s*\{\r?\n([ \t]*)", text)
-    written = json.dumps(notebook, indent=indent[1] if indent else None, ensure_ascii=text.isascii())
-    return written.replace("\n", "\r\n" if "\r\n" in text else "\n") + text[len(text.rstrip()) :]
+    cells = json_text.members(text, json_text.members(text, 0)["cells"].start)
+    is_ascii = text.isascii() and re.search(r"\\u(?!00[0-7])", text) is not None
+    parts, done = list[str](), 0
+    for (number, old), new in zip(sources.items(), pieces[2::2], strict=True):
+        if (new := new.removesuffix("\n")) != old:
+            place = json_text.members(text, cells[number - 1].start)["source"]
+            parts += (text[done : place.start], json_text.restated(text[place], new, is_ascii=is_ascii))
+            done = place.stop
+    return "".join((*parts, text[done:]))
 
 
-def heading_before(code: str, offset: int) -> tuple[int, int] | None:
-    """Where the heading of the cell that holds `offset` starts and ends."""
-    headings = list(_HEADINGS.finditer(code, 0, offset))
-    return (headings[-1].start(), headings[-1].end() - 1) if headings else None
+def cell_at(place: Location) -> Cell | None:
+    """None unless `place` is in a Jupyter notebook."""
+    headings = list(_HEADINGS.finditer(place.source.text, 0, place.start)) if _is_notebook(place.file) else []
+    if not headings:
+        return None
+    return Cell(int(headings[-1][1]), Location(place.source, headings[-1].start(), headings[-1].end() - 1))

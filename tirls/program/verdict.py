@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tirls.diagnostics import Diagnostic, Location, Severity, Source, SourceMap
 from tirls.diagnostics.finding import Finding, Related, place
-from tirls.program.notebooks import heading_before
+from tirls.program.notebooks import cell_at
 from tirls.program.settings import Settings
 
 _IGNORE = re.compile(r"#\s*tirls:\s*ignore\b\s*(?:\[([^\]]*)\])?")
@@ -31,23 +31,15 @@ def findings(
             finding = Finding(diagnostic.code, severity, diagnostic.message, Location(file, 0, 0))
         if finding is None or _is_ignored(finding):
             continue
-        if finding.location.file.endswith(".ipynb"):
-            finding = _with_its_cell(finding)
+        if cell := cell_at(finding.location):
+            label = f"in cell {cell.number}, at its line {finding.line - cell.heading.line}"
+            finding = replace(finding, related=(*finding.related, Related(cell.heading, label)))
         key = (finding.code, finding.location.file, finding.location.start, finding.location.end)
         if key not in kept or _RANK[finding.severity] < _RANK[kept[key].severity]:
             kept[key] = finding
     return sorted(
         kept.values(), key=lambda each: (each.location.start, _RANK[each.severity], each.location.end, each.code)
     )
-
-
-def _with_its_cell(finding: Finding) -> Finding:
-    source = finding.location.source
-    if (heading := heading_before(source.text, finding.location.start)) is None:
-        return finding
-    cell = Location(source, *heading)
-    label = f"in cell {cell.text.split()[3]}, at its line {finding.line - cell.line}"
-    return replace(finding, related=(*finding.related, Related(cell, label)))
 
 
 def _is_ignored(finding: Finding) -> bool:
