@@ -53,6 +53,7 @@ def test_a_loop_that_no_axis_reduces_over():
                         B[vi] = 0.0
                       # ^^^^^ error[block-binding]: `init` runs again for every `k`, which discards what `B` has
                     B[vi] = B[vi] + A[vi, k]
+                    #                     ^ info[tvm-incompatible]: TVM 0.27 refuses the loop variable `k`
     """)
 
 

@@ -252,3 +252,82 @@ def test_a_try_that_insists_on_failing_or_probes_for_a_spelling_is_left_alone():
         """,
         tvm="0.14",
     )
+
+
+@pytest.mark.parametrize(
+    "snippet",
+    [
+        "from enum import Enum, auto\nclass Mode(Enum):\n    A = 5\n    B = auto()\n    C = 5\nN = Mode.B.value + (Mode.A == 5) + (Mode(5) is Mode.C) + len(Mode.A.name) + (Mode.A != Mode.B)",
+        "import enum\nclass Level(enum.IntEnum):\n    LOW = 0\n    HIGH = 2\n    def twice(self):\n        return self.value * 2\nN = Level(2).twice() + (Level.HIGH >= 1) + (Level.LOW == 0) + bool(Level.LOW) + [7, 8, 9][Level.HIGH]",
+    ],
+)
+def test_enumerations(snippet):
+    exec(snippet, names := {})
+    assert extent(snippet) == names["N"]
+
+
+@pytest.mark.parametrize(
+    ("size", "expected"),
+    [
+        ("tvm.DataType('uint32').bits // tvm.runtime.DataType('int4').bits", 8),
+        ("tvm.DataType('float8_e4m3fnx4').lanes + len(f\"{tvm.DataType('int8').with_lanes(4)}\")", 10),
+        ("tvm.target.Target('nvidia/nvidia-a100').max_num_threads", 1024),
+        ("tvm.target.Target({'kind': 'cuda', 'max_num_threads': 256}).max_num_threads", 256),
+        ("len(tvm.target.Target('llvm -mcpu=znver4').mcpu)", 6),
+        ("tvm.target.Target('metal').max_num_threads", None),
+        ("T.Cast('float32', T.int32(3)).value.value", 3),
+    ],
+)
+def test_what_factories_ask_of_dtypes_and_targets(size, expected):
+    assert extent(f"N = {size}") == expected
+
+
+def test_an_operator_that_an_unknown_base_class_may_have():
+    check("""
+        from elsewhere import Ordered
+        class Level(Ordered):
+            pass
+        def widen(level):
+            return 8 if level >= 2 or level == 1 else 4
+
+        @T.prim_func
+        def f(A: T.Buffer((4,), "int32")):
+            A[widen(Level()) - 1] = 0
+    """)
+
+
+def test_what_else_a_module_can_do():
+    check("""
+        from tvm.relax import BasePyModule
+
+        @I.ir_module
+        class Module(BasePyModule):
+            @T.prim_func
+            def fill(A: T.Buffer((1,), "int32")):
+                A[0] = 0
+
+        Module.get_attr("name"), Module.clone(), Module(device=tvm.cpu())
+        tvm.compile(tvm.IRModule({"main": Module.get_global_var("fill")}))["fill"]
+        if True:
+            Module["inner"] = Module
+          # ^^^^^^ error[bad-argument]: a module holds functions
+    """)
+
+
+def test_super_reaches_a_method_of_tvms():
+    check("""
+        from tvm.relax.frontend import nn
+        class Net(nn.Module):
+            def to(self, dtype=None):
+                super().to(dtype=dtype)
+        Net().to("float16")
+    """)
+
+
+def test_tvmscript_in_a_function_that_has_no_decorator():
+    check("""
+        def before(a: T.handle):
+            A = T.match_buffer(a, (4,))
+            tx = T.launch_thread("threadIdx.x", 4)
+            T.buffer_store(T.Buffer((4,)), 0, [tx * T.int32(1)])
+    """)

@@ -176,6 +176,7 @@ def test_renamed_names_are_errors_only_if_the_project_names_its_release():
     found = program(OLD, tvm="0.27").diagnostics
     assert [(each.code, each.severity, each.fixes[0].title) for each in found] == [
         ("renamed-api", "error", "Change to `tirx`"),
+        ("tvm-incompatible", "info", "Add `s_tir=True`"),
         ("renamed-api", "error", "Change to `sblock`"),
     ]
 

@@ -161,3 +161,38 @@ def test_kernels_from_one_text_keep_their_own_limits():
                 A[limits.max] = A[0]
     """)
     assert [each.code for each in loaded.diagnostics] == ["out-of-bounds"]
+
+
+@pytest.mark.parametrize(
+    ("body", "expected"),
+    [
+        ("A.vstore([T.Ramp(0, 2, 2)], A.vload([T.Ramp(3, -2, 2)], 'float32x2'))", [4.5, 2.5, 2.5, 4.5]),
+        ("B = T.decl_buffer((2, 2), data=A.data)\nB[0, 0:4] = B[0, 0:4] * 2", [3, 5, 7, 9]),
+        ("v: T.let = A[0:4]\nfor i in range(4):\n    A[i] = T.Shuffle([v], [3 - i])", [4.5, 3.5, 2.5, 1.5]),
+        ("step = T.Cast('int32', -A[1])\nfor i in range(3, -1, step):\n    A[i] = i", [1.5, 1, 3.5, 3]),
+        ("step = T.Cast('int32', A[1])\nfor i in range(0, 3, step):\n    A[i] = i", [0, 2.5, 2, 4.5]),
+        (
+            "for i in range(3, 0, -2):\n    with T.sblock():\n        v = T.axis.remap('S', [i])\n        A[v] = 0",
+            [1.5, 0, 3.5, 0],
+        ),
+        ("if T.ignore_loop_partition(A[0] > 1):\n    A[0] = tvm.tirx.any(3)", [3, 2.5, 3.5, 4.5]),
+    ],
+)
+def test_what_tvm_prints_and_its_tests_write(body, expected):
+    assert results(body, before="import tvm") == expected
+
+
+def test_a_python_helper_builds_branches():
+    helper = """
+        def clamp(buffer, i, limits):
+            opened = []
+            for limit in limits:
+                opened += [T.If(buffer[i] > limit), T.Else()]
+                opened[-2].__enter__()
+                with T.Then():
+                    T.buffer_store(buffer, limit, [i])
+                opened[-1].__enter__()
+            for frame in reversed(opened):
+                frame.__exit__(None, None, None)
+    """
+    assert results("for i in range(4):\n    clamp(A, i, [4, 2])", before=helper) == [1.5, 2, 2, 4]

@@ -5,7 +5,32 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tirls.analysis.terms import negated
-from tirls.ir import Binary, BinaryOp, Block, Buffer, Compare, CompareOp, Expr, For, Load, Node, Seq, Stmt, Store, build
+from tirls.ir import (
+    Binary,
+    BinaryOp,
+    Bind,
+    Block,
+    Buffer,
+    Compare,
+    CompareOp,
+    Expr,
+    For,
+    Load,
+    Node,
+    Seq,
+    Stmt,
+    Store,
+    build,
+    statements,
+)
+
+STEP_SUFFIX = "_step"
+
+
+def stepped_variable(loop: For) -> Bind | None:
+    """`for i in range(0, 8, 3)` is a loop over `i_step` that opens by binding `i`. This is that binding."""
+    first = statements(loop.body)[0] if loop.var.name.endswith(STEP_SUFFIX) else None
+    return first if type(first) is Bind and first.var.name + STEP_SUFFIX == loop.var.name else None
 
 
 def advance(stmt: Stmt, cell: Buffer, may_change: Callable[[Node], bool]) -> int | None:

@@ -25,6 +25,11 @@ class Loop:
     outside: Scope
     first_datum: int  # the data symbols before this one are the same in every iteration
     inside: Scope = field(init=False)
+    stands_for: tuple[str, Expr] | None = None  # if `var` only counts the turns: the user's variable, and its value
+
+    @property
+    def name(self) -> str:
+        return self.stands_for[0] if self.stands_for else self.var.name
 
     @property
     def kind(self) -> LoopKind:

@@ -93,6 +93,7 @@ class Survey:
     unknown: set[Var] = field(default_factory=set)  # the data symbols that depend on a hole
     unbound: list[Var] = field(default_factory=list)  # the first use of each variable that nothing binds
     definitions: dict[Var, tuple[Expr, ...]] = field(default_factory=dict)  # of bindings and loops, as written
+    counting: dict[Var, tuple[str, Expr]] = field(default_factory=dict)  # each `Loop.stands_for`
     memories: list[Memory] = field(default_factory=list)
     accesses: list[Access] = field(default_factory=list)
     divisions: list[Division] = field(default_factory=list)

@@ -7,11 +7,11 @@ from dataclasses import replace
 from itertools import takewhile
 from math import inf
 
-from tirls.analysis.counters import advance, turns_while
+from tirls.analysis.counters import advance, stepped_variable, turns_while
 from tirls.analysis.evaluation import Evaluation
 from tirls.analysis.linear import linear
 from tirls.analysis.memory import Memory, Origin, Pointer, View, settle
-from tirls.analysis.scope import GuardKind, Scope
+from tirls.analysis.scope import GuardKind, Loop, Scope
 from tirls.analysis.sites import AxisSite, BlockSite, Extent, Passing, RegionSite, Requirement, Survey, Window
 from tirls.analysis.terms import Terms, negated, symbols
 from tirls.arith import Facts, holds
@@ -120,8 +120,10 @@ class _Surveyor(Evaluation):
                 self.survey.extents.append(Extent(scope.knowing(extent), self.calls, stmt, stmt.extent, extent))
                 self.survey.definitions[stmt.var] = (stmt.start, stmt.extent)
                 self.terms.values[stmt.var] = var = stmt.var.fresh() if self.calls else stmt.var
-                counters = self._enter(stmt)
-                return self._loop(stmt, scope, scope.looping(var, start, extent, stmt), counters)
+                counters, inside = self._enter(stmt), scope.looping(var, start, extent, stmt)
+                if (named := stepped_variable(stmt)) is not None:
+                    self._stands_for(inside.loops[-1], named.var.name, self.terms.of(named.value))
+                return self._loop(stmt, scope, inside, counters)
             case Block():
                 return self._block(stmt, scope)
             case Seq():
@@ -218,10 +220,15 @@ class _Surveyor(Evaluation):
         counters = self._enter(stmt)
         if (count := self._turns(stmt, counters, scope)) is None:
             count, counters = self.terms.datum("count", INT32, stmt.span), {}
-        plain = (memory.owner for memory, (first, step) in counters.items() if (build.as_int(first), step) == (0, 1))
-        name = next((owner.buffer.name for owner in plain if owner), "step")
-        var, zero = Var(count.dtype, name, span=stmt.span), build.const(0, count.dtype, stmt.span)
-        return self._loop(stmt, scope, scope.looping(var, zero, count, stmt), counters)
+        var, zero = Var(count.dtype, "step", span=stmt.span), build.const(0, count.dtype, stmt.span)
+        inside, tested = scope.looping(var, zero, count, stmt), [each.buffer for each in find(stmt.condition, Load)]
+        for memory, counter in counters.items():
+            if memory.owner is not None and memory.owner.buffer in tested:
+                self._stands_for(inside.loops[-1], memory.owner.buffer.name, _counted(*counter, var))
+        return self._loop(stmt, scope, inside, counters)
+
+    def _stands_for(self, loop: Loop, name: str, value: Expr) -> None:
+        loop.stands_for = self.survey.counting[loop.var] = name, value
 
     def _turns(self, stmt: While, counters: _Counters, scope: Scope) -> Expr | None:
         """How often a `while` runs that counts up or down to a limit."""
@@ -234,8 +241,7 @@ class _Surveyor(Evaluation):
         return None
 
     def _count(self, counters: _Counters, turns: Expr) -> None:
-        for memory, (first, step) in counters.items():
-            self.scalars[memory] = build.add(first, build.mul(build.cast(turns, first.dtype), step))
+        self.scalars |= {memory: _counted(*counter, turns) for memory, counter in counters.items()}
 
     def _loop(self, stmt: For | While, outside: Scope, inside: Scope, counters: _Counters) -> Scope:
         loop, before = inside.loops[-1], dict(self.scalars)
@@ -370,6 +376,10 @@ class _Surveyor(Evaluation):
         del self.terms.unbound[unbound:]  # the callee's own check reports them
         self.block, self.calls, self.statement, self.terms.values = outer
         return True
+
+
+def _counted(first: Expr, step: int, turns: Expr) -> Expr:
+    return build.add(first, build.mul(build.cast(turns, first.dtype), step))
 
 
 def _init_scope(axes: tuple[AxisSite, ...], scope: Scope) -> Scope:

@@ -27,7 +27,14 @@ def load_module(path: object, fmt: object = "") -> BuiltModule:
 
 
 @CC.declare()
-def create_shared(output: object, objects: object, options: object = None, cc: object = None) -> None:
+def create_shared(
+    output: object,
+    objects: object,
+    options: object = None,
+    cc: object = None,
+    cwd: object = None,
+    ccache_env: object = None,
+) -> None:
     """Writes the shared library of a module that this script has saved as an object file."""
     first, *others = objects if isinstance(objects, list | tuple) and objects else [objects]
     if others:

@@ -59,6 +59,11 @@ class GraphPart(ApiObject):
         raise NotImplementedError
 
 
+def _symbol(func: PrimFunc) -> str:
+    """The name that a built module gives it, whatever the module that it was in called it."""
+    return convert.to_name(dict(func.attrs).get("global_symbol"), func.name)
+
+
 class PrimFuncValue(Buildable, Printable):
     NOUN = "a kernel"
 
@@ -83,8 +88,7 @@ class PrimFuncValue(Buildable, Printable):
         return id(self.node), _Keep(self.node)
 
     def to_build(self, args: object, name: str | None, binds: object) -> dict[str, PrimFunc]:
-        symbol = dict(self.node.attrs).get("global_symbol")
-        return dict.fromkeys([name or "main", symbol if isinstance(symbol, str) else self.node.name], self.node)
+        return dict.fromkeys([name or "main", _symbol(self.node)], self.node)
 
     def note_built(self) -> None:
         if self.entry is not None:
@@ -188,6 +192,8 @@ class Member(ApiObject):
 
 
 def _held(name: str, function: object) -> object:
+    if isinstance(function, ModuleValue):
+        raise bad_argument(function, "a module holds functions")
     return function.held_as(name) if isinstance(function, GraphPart) else function
 
 
@@ -197,15 +203,18 @@ class ModuleValue(Buildable, Printable):
 
     def __init__(self, functions: Mapping[str, object], name: str = "Module") -> None:
         self.name = name
-        self.held = {
-            key: _held(key, each) for key, each in functions.items()
-        }  # kernels, graph functions, and unknown values
+        self.held = {key: _held(key, each) for key, each in functions.items()}  # kernels, graphs and unknown values
         self._resolving: set[str] = set()
 
     @staticmethod
     def of_class(name: str, members: Mapping[str, object]) -> ModuleValue:
         module = ModuleValue(
-            {key: each for key, each in members.items() if isinstance(each, ApiObject | Unknown)}, name
+            {
+                key: each
+                for key, each in members.items()
+                if isinstance(each, ApiObject | Unknown) and not isinstance(each, ModuleValue)
+            },
+            name,
         )
         for key in list(module.held):
             module.function(key)
@@ -217,7 +226,10 @@ class ModuleValue(Buildable, Printable):
             if name in self._resolving:
                 raise not_supported(f"tirls cannot compile `{name}`, because it is recursive")
             self._resolving.add(name)
-            self.held[name] = held = held.resolve(self)
+            try:
+                self.held[name] = held = held.resolve(self)
+            finally:
+                self._resolving.remove(name)
         return held
 
     def kernels(self) -> dict[str, PrimFunc]:
@@ -254,6 +266,9 @@ class ModuleValue(Buildable, Printable):
     def __iter__(self) -> Iterator[str]:
         return iter(self.held)
 
+    def __call__(self, *args: object, **kwargs: object) -> object:
+        raise Unknowable("an instance of a module, as `BasePyModule` makes one")
+
     def escape(self, reason: str) -> None:
         self.has_unknown_names = True
         for each in self.held.values():
@@ -269,7 +284,8 @@ class ModuleValue(Buildable, Printable):
         main = "main" if "main" in roots else next(iter(roots))
         if isinstance(kernel := self.held[main], PrimFuncValue):
             self.history = kernel.history
-        return {name or "main": roots[main], **roots}
+        named = {name or "main": roots[main], **roots}
+        return named | {symbol: each for each in roots.values() if (symbol := _symbol(each)) not in named}
 
     def note_built(self) -> None:
         for each in self.held.values():
@@ -277,6 +293,11 @@ class ModuleValue(Buildable, Printable):
                 each.note_built()
 
     def script(self, *_: object, **options: object) -> str:
+        if not host().runs and not all(isinstance(each, PrimFuncValue) for each in self.held.values()):
+            raise Unknowable("the text of a module")  # tirls prints graphs in a form of its own
+        return repr(self)
+
+    def __repr__(self) -> str:
         kernels = [each.replace(name=key) if each.name != key else each for key, each in self.kernels().items()]
         graphs = [repr(each) for each in self.held.values() if isinstance(each, GraphPart)]
         return "\n".join([print_module(kernels).text, *graphs] if kernels or not graphs else graphs)
@@ -287,6 +308,11 @@ class ModuleValue(Buildable, Printable):
     def with_attr(self, attr_key: object, attr_value: object) -> Self:
         """The same module. Its attributes do not change what its kernels compute."""
         return self
+
+    @public
+    def get_global_var(self, name: object) -> object:
+        """The function of that name, for another to call."""
+        return self[name]
 
     @public
     def functions_items(self) -> list[tuple[str, object]]:

@@ -1,6 +1,7 @@
 """`tvm` itself, and the modules that only lead to others."""
 
 from tirls.api import driver, runtime
+from tirls.api.dtypes import DATA_TYPE
 from tirls.api.modules import ModuleValue, PrimFuncValue
 from tirls.api.script import I, T
 from tirls.api.script.expressions import declare_scalar_functions
@@ -58,7 +59,7 @@ def _module(functions: object = None, *_: object, **options: object) -> ModuleVa
 
 class _ModuleClass(ApiClass):
     @public
-    def from_expr(self, expr: object, functions: object = None) -> ModuleValue:
+    def from_expr(self, expr: object, functions: object = None, type_defs: object = None) -> ModuleValue:
         """A module whose main function is `expr`."""
         symbol = dict(expr.node.attrs).get("global_symbol") if isinstance(expr, PrimFuncValue) else None
         module = _module(functions)
@@ -87,6 +88,8 @@ TIR.link("TensorIntrin", f"{_SCHEDULES}:TENSOR_INTRIN", "What `tensorize` may pu
 TIR.link("IndexMap", f"{_SCHEDULES}:INDEX_MAP", "A map from indices to indices.", since="0.9")
 TVM.link("s_tir", f"{_SCHEDULES}:S_TIR", "Kernels with blocks, and their schedules.", since="0.24")
 
+for _namespace in (TVM, runtime.RUNTIME):
+    _namespace.define("DataType", DATA_TYPE, "A dtype, with its `bits` and `lanes`.")
 TVM.define("script", SCRIPT, "TVMScript.")
 TVM.define("tir", TIR, "The IR of kernels.", since="0.7", until="0.23", successor="tirx")
 TVM.define("tirx", TIR, "The IR of kernels.", since="0.24")

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import json
+import re
 from collections.abc import Mapping
+from copy import copy
 from typing import Self
 
 from tirls.api.calling import checked_call
@@ -13,14 +15,44 @@ from tirls.edsl.convert import Typed
 from tirls.edsl.entry import Target
 from tirls.edsl.host import host
 from tirls.edsl.objects import bad_argument, fault, public
-from tirls.edsl.unknown import Unknown
+from tirls.edsl.unknown import Unknowable, Unknown
 from tirls.pipeline import kind_of
 
 TARGET = Namespace("tvm.target")
+_PROPERTIES: dict[str, dict[str, object]] = {
+    "cuda": {
+        "keys": ["cuda", "gpu"],
+        "max_num_threads": 1024,
+        "thread_warp_size": 32,
+        "max_shared_memory_per_block": 49152,
+    },
+    "llvm": {"keys": ["cpu"], "mcpu": ""},
+}
 
 
 class TargetValue(Typed):
     NOUN = "a target"
+
+    def __init__(self, spelling: str, options: Mapping[str, object] | None = None) -> None:
+        super().__init__(spelling)
+        given = dict(re.findall(r"\s--?(\w+)=(\S+)", spelling))
+        self._options = {key: int(text) if text.isdecimal() else text for key, text in given.items()} | {
+            **(options or {})
+        }
+
+    def fingerprint(self) -> tuple[type, str]:
+        return TargetValue, f"{self.spelling} {self._options}"
+
+    def other_attribute(self, name: str) -> object:
+        usual = _PROPERTIES.get(self.name, {})
+        if name not in usual:
+            raise AttributeError(name)
+        if name == "keys" and self._options.keys() & {"keys", "device"}:
+            raise Unknowable("a target's keys")
+        return copy(self._options.get(name, usual[name]))
+
+    def __getattr__(self, name: str) -> object:
+        return self.other_attribute(name)
 
     def __enter__(self) -> Self:
         host().targets_in_force.append(self.spelling)
@@ -37,7 +69,10 @@ class TargetValue(Typed):
     @property
     @public
     def name(self) -> str:
-        return (self.spelling.split() or [""])[0]
+        word = (self.spelling.split() or [""])[0]
+        if "/" in word and not word.startswith("nvidia/"):
+            raise Unknowable("the kind of a target's tag")
+        return "cuda" if "/" in word else word
 
     @public
     def with_host(self, host: object = None) -> Self:
@@ -62,7 +97,7 @@ def target(target: object, host: object = None) -> TargetValue:
         raise bad_argument(target, 'a target is a string such as "llvm", or a dictionary with a "kind"')
     if isinstance(spelling, str):
         _require_no_slip(spelling)
-    return TargetValue(str(spelling))
+    return TargetValue(str(spelling), target if isinstance(target, Mapping) else None)
 
 
 def _require_no_slip(spelling: str) -> None:

@@ -189,8 +189,8 @@ def _repeated_init(block: BlockSite, stores: list[Access]) -> Diagnostic | None:
             low, high = scope.limits[loop.var]
             if loop.stmt and loop.var in read - bound and low < high and not _starts_afresh(update, block, loop):
                 name = update.view.buffer.name
-                message = f"`init` runs again for every `{loop.var.name}`, which discards what `{name}` has accumulated"
-                label = Label(loop.stmt.span, f"no reduction axis is bound to `{loop.var.name}`")
+                message = f"`init` runs again for every `{loop.name}`, which discards what `{name}` has accumulated"
+                label = Label(loop.stmt.span, f"no reduction axis is bound to `{loop.name}`")
                 return error(Code.BLOCK_BINDING, init.span, message, related=[label])
     return None
 

@@ -2,19 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field, replace
 
 from tirls.analysis import Memory, Scope, Survey, View
 from tirls.analysis.terms import symbols
 from tirls.arith import Facts, Proved, Refuted, Undecided, Verdict, Witness, holds, prove
 from tirls.diagnostics import Code, Diagnostic, Fix, Label, Severity, Span
 from tirls.ir import Expr, For, Var, build
+from tirls.ir.visit import substitute
 
 MOST_QUESTIONS = 100  # for the full prover, in one function
-_LARGEST_SCALAR = (
-    1 << 15
-)  # a fault that needs a larger scalar argument is a matter of overflow, not of a missing assert
+_LARGEST_SCALAR = 1 << 15  # a fault that needs a larger argument is a matter of overflow, not of a missing assert
 
 
 @dataclass(frozen=True, slots=True)
@@ -23,15 +22,27 @@ class Fault:
 
     witness: Witness
     severity: Severity
+    counting: Mapping[Var, tuple[str, Expr]] = field(default_factory=dict)  # as in `Survey`
 
     def value(self, term: Expr) -> int | str:
         value = self.witness.eval(term)
         return "?" if value is None else value
 
+    def setting(self, var: Var, twin: Expr | None = None) -> tuple[str, int | str]:
+        """The user's name for `var` and its value, in the iteration that `twin` counts if that is given."""
+        name, term = self.counting.get(var, (var.name, var))
+        value = self.witness.eval(term if twin is None else substitute(term, {var: twin}))
+        return (var.name, self.value(twin or var)) if value is None else (name, value)
+
     def when(self, without: Iterable[Expr] = ()) -> str:
         """The end of a message, such as " when n = 2, i = 1"."""
         witness, hidden = self.witness, set(without)
-        shown = [f"{var.name} = {witness.values[var]}" for var in (*witness.sizes, *witness.loops) if var not in hidden]
+        listed = [(var, *self.setting(var)) for var in (*witness.sizes, *witness.loops) if var not in hidden]
+        last = {name: var for var, name, _ in listed}
+        shown = [
+            f"{'' if last[name] == var else 'the size ' if var in witness.sizes else 'the outer '}{name} = {value}"
+            for var, name, value in listed
+        ]
         tail = ", if the data lets it get there" if self.severity is Severity.HINT else ""
         return (f" when {', '.join(shown)}" if shown else "") + tail
 
@@ -90,7 +101,7 @@ class Judge:
         if self.rests_on_a_hole(scope) or (hopeful := scope.facts_if_data_allows()) is None:
             return None
         found = self.ask(lambda given: prove(claim, given), self.facts_at(scope, hopeful), symbols(claim))
-        return Fault(found.witness, Severity.HINT) if isinstance(found, Fault) else None
+        return replace(found, severity=Severity.HINT) if isinstance(found, Fault) else None
 
     def fault(self, claim: Expr, scope: Scope) -> Fault | None:
         found = self.decide(claim, scope)
@@ -120,7 +131,7 @@ class Judge:
                 verdict = question(_modest(facts, scalars, 0))
                 verdict = Refuted(verdict.witness, always=False) if isinstance(verdict, Refuted) else verdict
         if isinstance(verdict, Refuted):
-            return Fault(verdict.witness, Severity.ERROR if verdict.always else Severity.WARNING)
+            return Fault(verdict.witness, Severity.ERROR if verdict.always else Severity.WARNING, self.survey.counting)
         return None if isinstance(verdict, Proved) else verdict
 
     def _stated(self) -> list[Expr]:

@@ -66,7 +66,7 @@ def _overwritten(judge: Judge, view: View, writes: list[Access]) -> Diagnostic |
         if 0 < cells < size and type(loop.stmt) is For and loop.var in read - used and (count or 0) > 1:
             name = view.buffer.name
             reach = f"`{name}` is only partly written: this reaches at most {cells} of its {size} elements"
-            message = f"{reach}, and overwrites the same one for every `{loop.var.name}`"
+            message = f"{reach}, and overwrites the same one for every `{loop.name}`"
             return warning(Code.UNWRITTEN_OUTPUT, target_span(write), message, related=[declared(view.buffer)])
     return None
 
@@ -151,11 +151,13 @@ def _report(view: View, writes: list[Access], fault: Fault, axis: int | None, co
         f"of its {total} elements" if axis is None or len(view.shape) == 1 else f"of the {total} indices on axis {axis}"
     )
     message = f"`{name}` is only partly written: the writes reach the first {written} {part}{fault.when()}"
+    if build.as_int(count) == 0:
+        message = f"`{name}` is never written: the loop around this has no iterations"
     last = writes[-1]
     used = symbols(*(last.cell if axis is None else (last.cell[axis],)))
     related = [declared(view.buffer)]
     related += (
-        Label(loop.stmt.extent.span, f"`{loop.var.name}` stops here")
+        Label(loop.stmt.extent.span, f"`{loop.name}` stops here")
         for loop in last.scope.loops
         if type(loop.stmt) is For and loop.var in used
     )

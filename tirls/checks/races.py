@@ -76,12 +76,12 @@ def _doubt(loop: Loop, write: Access, read: Access) -> Diagnostic:
 
 def _loop_label(loop: Loop) -> Label:
     assert loop.stmt is not None
-    return Label(loop.stmt.span, f"`{loop.var.name}` is {loop.kind} here")
+    return Label(loop.stmt.span, f"`{loop.name}` is {loop.kind} here")
 
 
 def _report(pair: Pair, write: Access, fault: Fault) -> Diagnostic:
     loop, first, second = pair.loop, pair.first, pair.second
-    one, two = (f"{loop.var.name} = {fault.value(var)}" for var in (loop.var, pair.twins[loop.var]))
+    one, two = ("{} = {}".format(*fault.setting(loop.var, var)) for var in (loop.var, pair.twins[loop.var]))
     cell = cell_at(first, fault)
     when = fault.when(without=[*(each.var for each in first.scope.loops[loop.depth :]), *pair.twins.values()])
     if loop.kind is LoopKind.VECTORIZED:

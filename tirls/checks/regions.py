@@ -13,7 +13,7 @@ from tirls.analysis.terms import symbols
 from tirls.arith import Facts, bounds, holds
 from tirls.checks import fixes
 from tirls.checks.judge import Fault, Judge
-from tirls.checks.wording import source_of, target_span, verb
+from tirls.checks.wording import cell_at, source_of, target_span, verb
 from tirls.diagnostics import Code, Diagnostic, Label, Severity
 from tirls.ir import Expr, For, Range, RegionList, build
 from tirls.ir.printer import show
@@ -107,8 +107,7 @@ def _report(block: BlockSite, listed: RegionList, misses: list[tuple[Access, Fau
     if fault is None:
         message = f"the block {verb(access)} `{name}`, which its `{call}` does not list"
     else:
-        cell = ", ".join(str(fault.value(index)) for index in access.indices)
-        message = f"the block {verb(access)} `{name}[{cell}]`{fault.when()}, which its `{call}` does not cover"
+        message = f"the block {verb(access)} {cell_at(access, fault)}{fault.when()}, which its `{call}` does not cover"
     related = [Label(listed.span, f"what the block {verb(access)} is listed here")]
     related += (Label(target_span(other), "this is missing too") for other, _ in misses[1:8])
     mends = fixes.extend_list(listed, list(dict.fromkeys(_region_text(block, each) for each, _ in misses)))

@@ -99,7 +99,7 @@ def _requirement(judge: Judge, site: Requirement) -> Diagnostic | None:
         scope.guards or scope.loops or not isinstance(prove(negated(condition), scope.facts), Proved)
     ):
         return None
-    fault, written = Fault(verdict.witness, Severity.ERROR), site.node.condition
+    fault, written = Fault(verdict.witness, Severity.ERROR, judge.survey.counting), site.node.condition
     kind = "assert" if type(site.node) is Assert else "assumption"
     sides: list[Label] = []
     if type(written) is Compare and type(condition) is Compare:
@@ -111,14 +111,8 @@ def _requirement(judge: Judge, site: Requirement) -> Diagnostic | None:
     sides += [
         Label(each.node.condition.span, "this is required too") for each in earlier if symbols(each.condition) & used
     ]
-    when = fault.when()
-    message = (
-        f"this {kind} fails whatever the sizes are, for instance{when}"
-        if verdict.witness.sizes
-        else f"this {kind} fails{when}"
-        if when
-        else f"this {kind} can never hold"
-    )
+    when, always = fault.when(), " whatever the sizes are, for instance" * bool(verdict.witness.sizes)
+    message = f"this {kind} fails{always}{when}" if when else f"this {kind} can never hold"
     return fault.report(Code.SHAPE_CONSTRAINT, written.span, message, [*sides, *called(site.calls)])
 
 

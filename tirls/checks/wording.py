@@ -40,8 +40,8 @@ def with_value(expr: Expr, value: int | str) -> str:
     return text if text == str(value) else f"`{text}` = {value}"
 
 
-def cell_at(access: Access, fault: Fault, indices: Iterable[Expr] | None = None) -> str:
-    values = ", ".join(str(fault.value(index)) for index in (access.indices if indices is None else indices))
+def cell_at(access: Access, fault: Fault) -> str:
+    values = ", ".join(str(fault.value(index)) for index in access.indices)
     return f"`{access.view.buffer.name}[{values or '()'}]`"
 
 

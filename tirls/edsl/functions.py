@@ -137,6 +137,8 @@ def select(condition: object, true_value: object, false_value: object, span: obj
 def _joined(join: Callable[[Expr, Expr], Expr], conditions: tuple[object, ...]) -> PrimExpr:
     if not conditions:
         raise fault(Code.BAD_ARGUMENT, "at least one condition is needed")
+    if len(conditions) == 1:  # as in TVM, it is returned as it is, and so need not be a condition
+        return PrimExpr(to_expr(conditions[0]))
     return PrimExpr(reduce(join, [build.condition(to_expr(each)) for each in conditions]))
 
 

@@ -28,11 +28,12 @@ class Named(NamedTuple):
 
 @dataclass(frozen=True, slots=True)
 class Parameters:
-    """What a user's function takes by position."""
+    """What a user's function must be given."""
 
     required: tuple[Named, ...]
     rest: Named | None  # its `*args`
     span: Span  # of the lambda, or of the `def` line
+    keywords: tuple[Named, ...] = ()  # those after `*args` that have no default
 
 
 class Definition(Protocol):

@@ -17,7 +17,9 @@ from tirls.ir import (
     HANDLE,
     INT32,
     BinaryOp,
+    Broadcast,
     Call,
+    Cast,
     Compare,
     CompareOp,
     DType,
@@ -169,8 +171,13 @@ class PrimExpr(Operand):
 
     @property
     @public
-    def value(self) -> int | float | str:
-        return self.node.value if isinstance(self.node, FloatImm | StringImm) else self.__index__()
+    def value(self) -> int | float | str | PrimExpr:
+        node = self.node
+        if isinstance(node, Cast | Broadcast):
+            return PrimExpr(node.value)
+        if node.dtype.is_float and type(node) is not FloatImm and not visit.variables(node):
+            raise Unknowable("how TVM folds constants")
+        return node.value if isinstance(node, FloatImm | StringImm) else self.__index__()
 
     @property
     @public
@@ -216,6 +223,11 @@ def to_size(value: object, what: str = "an extent") -> Expr:
         advice = "; `/` gives a float, so use `//`" if "/" in size.span.text.replace("//", "") else ""
         raise build.mismatch(size.span, f"{what} must be an integer, but this is {size.dtype}{advice}")
     return size
+
+
+def to_offset(value: object, what: str = "an offset") -> Expr:
+    """As `to_size`, for a number that may well be 0. An unknown one is therefore given no symbol."""
+    return to_size(PrimExpr(to_expr(value)), what)
 
 
 def to_shape(value: object) -> tuple[Expr, ...]:

@@ -52,7 +52,7 @@ def evaluate(
     machine.observer = observer
     scope = imports.module_scope(parsed, "__main__")
     machine.modules[os.path.abspath(path)] = Module("__main__", scope)
-    if path.endswith(".tir"):
+    if path.lower().endswith(".tir"):
         scope.values |= imports.script_names(text)
         imports.infer_release(machine, text)
     with hosted(machine):

@@ -54,19 +54,18 @@ class Activation:
     ) -> object:
         """Carry out one operation. If it fails, that is reported where it concerns TVM, and the result is unknown."""
         machine = self.machine
-        outer, machine.site = machine.site, Site(self, node, syntax, values)
+        outer = machine.site
+        machine.site = Site(self, node, syntax, values, outer)
         try:
             return action()
         except Unknowable as unknowable:
             return self.failed(node, unknowable.reason)
         except DiagnosticError as problem:
+            if machine.guards and isinstance(problem, LookupError):
+                raise Raised from None  # TVM raises this too, and the file catches it
             machine.report(problem.diagnostic)
-            return self.failed(
-                node,
-                "code that has an error"
-                if problem.diagnostic.severity == "error"
-                else "code that tirls does not support",
-            )
+            is_error = problem.diagnostic.severity == "error"
+            return self.failed(node, "code that has an error" if is_error else "code that tirls does not support")
         except (Raised, Returned, Jumped):
             raise
         except Exception as problem:

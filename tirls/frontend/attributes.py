@@ -58,11 +58,11 @@ def get_attribute(machine: Machine, owner: object, name: str, span: Span) -> obj
             return member_of(machine, owner, name)
         case Instance():
             found = owner.cls if name == "__class__" else owner.attributes.values.get(name, MISSING)
-            found = _bound(owner.cls.find(name), owner, owner.cls) if found is MISSING else found
+            found = _member(owner.cls, name, owner) if found is MISSING else found
         case Super():
-            found = _bound(owner.instance.cls.find(name, owner.after), owner.instance, owner.instance.cls)
+            found = _member(owner.instance.cls, name, owner.instance, owner.after)
         case Class():
-            found = owner.name if name == "__name__" else _bound(owner.find(name), None, owner)
+            found = owner.name if name == "__name__" else _member(owner, name, None)
         case Function() if name == "__name__":
             found = owner.name
         case _ if (type(owner), name) in _DATA or (machine.runs and (type(owner), name) not in _METHODS):
@@ -82,12 +82,14 @@ def _of_api_object(owner: ApiObject, name: str) -> object:
     return ApiFunction(name, found) if isinstance(found, MethodType) else found
 
 
-def _bound(member: object, instance: Instance | None, cls: Class) -> object:
+def _member(cls: Class, name: str, instance: Instance | None, after: Class | None = None) -> object:
+    """What the class has under `name`, bound to `instance`. A function of TVM's that its body merely names is not."""
+    member = cls.find(name, after)
     if isinstance(member, Descriptor) and callable(member.function):
         if member.kind == "property":
             return MISSING if instance is None else member.function(instance)
         return Partial(member.function, (cls,)) if member.kind == "classmethod" else member.function
-    if isinstance(member, ApiFunction) and instance is not None and cls.inherits(member):
+    if isinstance(member, ApiFunction) and instance is not None and cls.find_own(name, after) is MISSING:
         return ApiFunction(member.label, partial(member.__wrapped__, instance))
     if isinstance(member, Macro):
         return member.__get__(instance)

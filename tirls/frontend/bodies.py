@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
+from functools import partial
 
 from tirls.api.script import lowered
 from tirls.api.script.blocks import BlockFrame
@@ -189,13 +190,14 @@ class Body(SymbolicExpressions):
         if len(node.targets) > 1 or (
             isinstance(value, tuple | list) and isinstance(node.targets[0], nodes.Tuple | nodes.List)
         ):
-            value = self._settled(node, value)
+            value = self.perform(node, (), (), partial(self._settled, node, value))
         for target in node.targets:
             self.assign(target, value, lambda name, item: self._assign_name(name, item, node.value), node.value)
 
     def _settled(self, node: nodes.Assign, value: object) -> object:
         """`value` as it is now, so that in `a, b = b, a` the first store does not change what the second reads."""
         if isinstance(value, tuple | list):
+            self.machine.budget.weigh(value)
             return [self._settled(node, each) for each in value]
         if not isinstance(value, PrimExpr) or not any(visit.find(value.node, Load)) or type(value.node) is Hole:
             return value

@@ -107,9 +107,11 @@ class Running(Machine):
             return super().parameters(function)
         span = self.span
         listed = inspect.signature(function).parameters.values()
-        required = (each for each in listed if each.kind <= each.POSITIONAL_OR_KEYWORD and each.default is each.empty)
+        needed = [each for each in listed if each.default is each.empty]
+        required = tuple(Named(each.name, span) for each in needed if each.kind <= each.POSITIONAL_OR_KEYWORD)
+        keywords = tuple(Named(each.name, span) for each in needed if each.kind is each.KEYWORD_ONLY)
         rest = next((Named(each.name, span) for each in listed if each.kind is each.VAR_POSITIONAL), None)
-        return Parameters(tuple(Named(each.name, span) for each in required), rest, span)
+        return Parameters(required, rest, span, keywords)
 
     def members(self, cls: object) -> tuple[str, Mapping[str, object]] | None:
         return (cls.__name__, vars(cls)) if isinstance(cls, type) else super().members(cls)

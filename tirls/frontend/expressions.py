@@ -225,10 +225,15 @@ class Expressions(Displays):
         is_api = isinstance(callee, ApiObject) and callee.IS_TVM
         outer, machine.calls = machine.calls, self.calls if is_api else (*self.calls, self.span(node))
         machine.strictness += is_api
-        try:
+
+        def action() -> object:
             if is_api:
                 machine.budget.used_api(is_repeating=machine.is_repeating)
-            return self._current(self.perform(node, syntax, values, lambda: callee(*args, **kwargs)))
+                machine.budget.weigh(*(each for each in values if type(each) in (tuple, list, dict)))
+            return callee(*args, **kwargs)
+
+        try:
+            return self._current(self.perform(node, syntax, values, action))
         finally:
             machine.strictness -= is_api
             machine.calls = outer

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING
 from tirls.diagnostics import Code, Diagnostic, error
 from tirls.diagnostics.crashes import internal_error
 from tirls.edsl.objects import ApiObject, describe
+from tirls.frontend.values import Class, Instance
 from tirls.parser import nodes
 
 if TYPE_CHECKING:
@@ -26,6 +27,8 @@ def python_fault(machine: Machine, problem: Exception) -> Diagnostic | None:
     site = machine.site
     if site is None or isinstance(problem, RecursionError | MemoryError):
         return None
+    if any(isinstance(each, Instance | Class) for each in site.values):
+        return None  # its class may have the operator, or inherit it
     if (
         isinstance(problem, IndexError)
         and not machine.guards

@@ -13,6 +13,7 @@ from tirls.edsl.objects import ApiObject
 from tirls.edsl.unknown import Unknown
 from tirls.frontend.library import Builtin
 from tirls.frontend.machine import Machine
+from tirls.frontend.refusals import is_verified
 from tirls.frontend.values import MISSING, Class, Descriptor, Function, Instance, Module, Partial, Scope
 from tirls.parser import nodes
 
@@ -48,7 +49,7 @@ def kernel_key(function: Function, outer: Mapping[str, object]) -> Hashable | No
         inputs = reader.names(function.node, Scope(function.scope, dict(outer)))
     except (_Uncacheable, DiagnosticError):
         return None
-    return function.node, function.calls, machine.dialect.stated, machine.dialect.release, inputs
+    return function.node, function.calls, machine.dialect.stated, machine.dialect.release, is_verified(function), inputs
 
 
 class _Reader:

@@ -21,6 +21,7 @@ from tirls.edsl.release import CLASSIC, LATEST
 from tirls.edsl.unknown import Unknown
 from tirls.frontend import limits
 from tirls.frontend.attributes import get_attribute
+from tirls.frontend.enums import enum_members
 from tirls.frontend.library import BUILTINS, MODELS, model
 from tirls.frontend.machine import Machine
 from tirls.frontend.numpy_model import numpy_members
@@ -30,7 +31,7 @@ from tirls.parser import Parsed, nodes
 if TYPE_CHECKING:
     from tirls.frontend.statements import Statements
 
-_MODELS = {**MODELS, "numpy": numpy_members}
+_MODELS = {**MODELS, "numpy": numpy_members, "enum": enum_members}
 
 
 def module_scope(parsed: Parsed, name: str) -> Scope:
@@ -69,14 +70,21 @@ def infer_release(machine: Machine, text: str) -> None:
 
 def evaluate_text(machine: Machine, text: str, names: Mapping[str, object]) -> object:
     """The last kernel or module in `text`. Its faults are shown at the call that gave it."""
-    span = machine.span
+    span, depth = machine.span, sum(isinstance(each, nodes.Module) for each in machine.active)
+    if machine.budget.is_out or depth >= limits.MOST_NESTED_TEXTS:
+        return Unknown(limits.TOO_LONG)
+    machine.budget.weigh(text)
     parsed = machine.workspace.parse(textwrap.dedent(text), f"<string {sum(1 for _ in machine.sources)}>")
     scope = module_scope(parsed, "__main__")
     scope.values |= script_names(text) | dict(names)
     calls = (*span.calls, span.through(()))
     for diagnostic in parsed.diagnostics:
         machine.report(replace(diagnostic, span=diagnostic.span.through(calls), fixes=()))
-    run_module(machine, parsed, scope, calls)
+    machine.active.append(parsed.module)
+    try:
+        run_module(machine, parsed, scope, calls)
+    finally:
+        machine.active.pop()
     defined = [each.name for each in parsed.module.body if isinstance(each, nodes.FunctionDef | nodes.ClassDef)]
     found = [value for name in defined if isinstance(value := scope.lookup(name), Buildable)]
     return found[-1] if found else Unknown("TVMScript in a string")

@@ -22,6 +22,7 @@ from tirls.frontend import limits
 from tirls.frontend.bodies import Body, Translation
 from tirls.frontend.calls import bind_arguments
 from tirls.frontend.fingerprints import kernel_key
+from tirls.frontend.refusals import refusals
 from tirls.frontend.scalars import Scalars
 from tirls.frontend.values import MISSING, Function, Returned, Scope
 from tirls.ir import HANDLE, VOID, Buffer, DType, PrimFunc, Var, seq
@@ -94,6 +95,8 @@ class ScriptFunction:
             func = PrimFunc(
                 node.name, tuple(current.params), statement, current.returns or VOID, current.attrs, span=span
             )
+            for diagnostic in refusals(function, func, current.first_block):
+                machine.report(diagnostic)
             return machine.stand_ins.close(func)
         finally:
             _translation.reset(token)

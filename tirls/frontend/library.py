@@ -244,7 +244,7 @@ class _ExpectedFailure(ApiObject):
 
 def model(name: str, members: dict[str, Any]) -> Module:
     wrapped = {
-        key: Builtin(each) if callable(each) and not isinstance(each, ApiObject | Builtin | Unknown) else each
+        key: Builtin(each) if callable(each) and not isinstance(each, ApiObject | Builtin | Class | Unknown) else each
         for key, each in members.items()
     }
     return Module(name, Scope(values=wrapped))

@@ -8,6 +8,7 @@ MOST_STEPS = 400_000  # statements in a file's loops and calls; past it, `input-
 MOST_IDLE_STEPS = 20_000  # in a row, without a use of TVM: a reference computation or a timing loop
 MOST_TURNS = 20_000  # of one loop
 MOST_CALL_DEPTH = 200
+MOST_NESTED_TEXTS = 3  # calls of `from_source` in progress
 MOST_ITEMS = 1 << 18  # in one string or container, nested ones included
 MOST_BITS = 1 << 13  # in one integer
 MOST_KERNEL_STATEMENTS = 200_000  # in one kernel, with its macros expanded

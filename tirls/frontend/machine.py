@@ -9,6 +9,7 @@ from contextvars import Context
 from pathlib import Path
 from typing import TYPE_CHECKING, NamedTuple
 
+from tirls.api.script.builder import active_builder
 from tirls.diagnostics import NOWHERE, Code, Diagnostic, SourceMap, Span, info
 from tirls.edsl.entry import Entry
 from tirls.edsl.host import Definition, Dialect, Host, Named, Parameters, hosted
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
 Observer = Callable[[nodes.Expression, object, Scope, tuple[Span, ...]], None]
 """Is told each expression that has been evaluated, its value, its scope, and the calls that led there."""
 
+_IN_PROGRESS = ("site", "calls", "active", "branch", "strictness", "guards", "_drafts", "effects")
+
 
 class Site(NamedTuple):
     """An operation in progress: `syntax` evaluated to `values`, and `node` combines them."""
@@ -34,6 +37,15 @@ class Site(NamedTuple):
     node: nodes.Node
     syntax: Sequence[nodes.Node]
     values: Sequence[object]
+    outer: Site | None  # the operation that it is a part of
+
+
+def _call_that_returns(site: Site) -> Site | None:
+    """The call of the user's function whose `return` gives the result of `site`."""
+    statement, outer = site.frame.statement, site.outer
+    if type(statement) is not nodes.Return or statement.value is not site.node or outer is None:
+        return None
+    return outer if site.frame.calls == (*outer.frame.calls, outer.frame.span(outer.node)) else None
 
 
 class Branch:
@@ -97,6 +109,8 @@ class Machine(Host):
     def targets(self) -> tuple[Named, ...]:
         if (site := self.site) is None:
             return ()
+        while active_builder() is not None and (call := _call_that_returns(site)) is not None:
+            site = call  # a kernel names what its helper makes
         found = sites.receivers(site.frame.statement, site.node)
         return tuple(Named(name, span.through(site.frame.calls)) for name, span in found)
 
@@ -125,40 +139,15 @@ class Machine(Host):
             with hosted(self):
                 action()
 
-        saved = (
-            self.site,
-            self.calls,
-            self.active,
-            self.branch,
-            self.strictness,
-            self.guards,
-            self._drafts,
-            self.effects,
-        )
-        self.site, self.calls, self.active, self.branch, self.strictness, self.guards, self._drafts = (
-            None,
-            (),
-            [],
-            None,
-            0,
-            0,
-            [],
-        )
+        fresh = Machine(self.workspace, self.dialect)
+        saved = {name: getattr(self, name) for name in _IN_PROGRESS}
+        vars(self).update({name: getattr(fresh, name) for name in _IN_PROGRESS})
         self.silences += 1
         try:
             Context().run(run)
         finally:
             self.silences -= 1
-            (
-                self.site,
-                self.calls,
-                self.active,
-                self.branch,
-                self.strictness,
-                self.guards,
-                self._drafts,
-                self.effects,
-            ) = saved
+            vars(self).update(saved)
 
     @property
     def is_repeating(self) -> bool:
@@ -224,14 +213,17 @@ class Machine(Host):
             if inner is None:
                 return None
             left = (each for each in inner.required[len(function.args) :] if each.name not in function.kwargs)
-            return Parameters(tuple(left), inner.rest, inner.span)
+            keywords = tuple(each for each in inner.keywords if each.name not in function.kwargs)
+            return Parameters(tuple(left), inner.rest, inner.span, keywords)
         if not isinstance(function, Function):
             return Parameters((), Named("i", self.span), self.span) if callable(function) else None
         arguments, calls = function.node.args, function.calls
-        positional = (each for each in (*arguments.posonlyargs, *arguments.args) if each.arg not in function.defaults)
-        required = tuple(Named(each.arg, each.name_span.through(calls)) for each in positional)
+        required, keywords = (
+            tuple(Named(each.arg, each.name_span.through(calls)) for each in group if each.arg not in function.defaults)
+            for group in ((*arguments.posonlyargs, *arguments.args), arguments.kwonlyargs)
+        )
         rest = Named(star.arg, star.name_span.through(calls)) if (star := arguments.vararg) else None
-        return Parameters(required, rest, function.node.span.through(calls))
+        return Parameters(required, rest, function.node.span.through(calls), keywords)
 
     def definition(self, function: object) -> Definition | None:
         from tirls.frontend.kernels import ScriptFunction

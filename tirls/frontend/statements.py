@@ -13,6 +13,7 @@ from tirls.edsl.objects import ApiObject
 from tirls.edsl.unknown import Unknown
 from tirls.frontend import imports, limits, sites
 from tirls.frontend.branches import speculate
+from tirls.frontend.enums import as_enumeration
 from tirls.frontend.expressions import Expressions
 from tirls.frontend.machine import Machine
 from tirls.frontend.values import (
@@ -208,9 +209,8 @@ class Statements(Expressions):
         annotated = tuple(
             each.target.id for each in node.body if type(each) is nodes.AnnAssign and type(each.target) is nodes.Name
         )
-        cls = Class(
-            node.name, bases, scope, annotated, any(each.span.text.endswith("NamedTuple") for each in node.bases)
-        )
+        is_record = any(each.span.text.endswith("NamedTuple") for each in node.bases)
+        cls = as_enumeration(Class(node.name, bases, scope, annotated, is_record))
         for member in scope.values.values():
             function = member.function if isinstance(member, Descriptor) else member
             if isinstance(function, Function) and function.scope is scope:

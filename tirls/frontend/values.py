@@ -140,22 +140,22 @@ class Class:
         found = [self, *(each for base in self.bases if isinstance(base, Class) for each in base.lineage())]
         return list(dict.fromkeys(reversed(found)))[::-1]
 
-    def find(self, name: str, after: Class | None = None) -> object:
+    def find_own(self, name: str, after: Class | None = None) -> object:
+        """Among the classes that the file defines."""
         lineage = self.lineage()
-        for each in lineage[lineage.index(after) + 1 :] if after in lineage else lineage:
-            if name in each.scope.values:
-                return each.scope.values[name]
-        for base in (base for each in lineage for base in each.bases if isinstance(base, ApiBase)):
-            if name in base.methods:
-                return ApiFunction(name, base.methods[name])
-        return MISSING
+        searched = lineage[lineage.index(after) + 1 :] if after in lineage else lineage
+        return next((each.scope.values[name] for each in searched if name in each.scope.values), MISSING)
 
-    def inherits(self, method: ApiFunction) -> bool:
-        """Whether `find` took it from a base class of TVM's. A function that a class body merely names is not bound."""
-        return (
-            not any(method.label in each.scope.values for each in self.lineage())
-            and self.find(method.label) is not MISSING
-        )
+    def find(self, name: str, after: Class | None = None) -> object:
+        if (found := self.find_own(name, after)) is not MISSING:
+            return found
+        bases = (base for each in self.lineage() for base in each.bases if isinstance(base, ApiBase))
+        return next((ApiFunction(name, base.methods[name]) for base in bases if name in base.methods), MISSING)
+
+    def may_define(self, name: str) -> bool:
+        """Whether it has that method, or a base class that is not known and might have it."""
+        bases = (base for each in self.lineage() for base in each.bases)
+        return self.find(name) is not MISSING or not all(isinstance(base, Class | ApiBase) for base in bases)
 
     @property
     def fields(self) -> list[str]:
@@ -213,7 +213,7 @@ class Instance:
         return True
 
     def __eq__(self, other: object) -> bool:
-        if self is not other and isinstance(other, Instance):
+        if self is not other and (isinstance(other, Instance) or self.cls.may_define("__eq__")):
             self._refuse()
         return self is other
 

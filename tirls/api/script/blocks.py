@@ -16,7 +16,7 @@ from tirls.edsl.host import Named, here, host, target_name
 from tirls.edsl.objects import ApiObject, bad_argument, fault
 from tirls.edsl.release import TIRX
 from tirls.edsl.unknown import Unknowable
-from tirls.edsl.value import PrimExpr, to_expr, to_size
+from tirls.edsl.value import PrimExpr, to_expr, to_offset, to_size
 from tirls.ir import (
     Attrs,
     AxisKind,
@@ -93,6 +93,7 @@ def block(name: object = "", no_realize: object = False) -> BlockFrame:
     """A unit of computation with its own axes, which schedules can move and transform."""
     if isinstance(name, list | tuple):
         raise Unknowable("a block whose axes are listed in its header, as only development versions of TVM allowed")
+    builder().first_block = builder().first_block or here()
     return BlockFrame(convert.to_name(name, ""))
 
 
@@ -186,8 +187,7 @@ def to_range(domain: object) -> Range:
         return Range(build.const(0, extent.dtype, extent.span), extent, span=extent.span)
     if len(domain) != 2:
         raise bad_argument(domain, "a domain is an extent, or a pair `(start, stop)`")
-    start = to_size(PrimExpr(to_expr(domain[0])), "the start of a domain")
-    return range_between(start, to_size(domain[1]), host().span_of(domain))
+    return range_between(to_offset(domain[0], "the start of a domain"), to_size(domain[1]), host().span_of(domain))
 
 
 def _add_axis(kind: AxisKind, domain: Range, value: Expr, target: Named) -> PrimExpr:
@@ -223,8 +223,9 @@ def remap(kinds: object, bindings: object, dtype: object = "int32") -> object:
     if set(letters) - set("SR"):
         raise bad_argument(kinds, 'each kind must be "S" (spatial) or "R" (reduction)')
     if len(letters) != len(loops):
-        message = f'"{letters}" names {len(letters)} kinds, but there are {len(loops)} loop variables; give one to each'
-        listed = Label(host().span_of(bindings), f"{len(loops)} loop variables")
+        counted = f"{len(loops)} loop variable{'s' * (len(loops) != 1)}"
+        message = f'"{letters}" names {len(letters)} kind{"s" * (len(letters) != 1)} for {counted}; give one to each'
+        listed = Label(host().span_of(bindings), counted)
         raise fault(Code.BAD_ARGUMENT, message, host().span_of(kinds), related=[listed])
     domains = [loop_domain(each) for each in loops]
     axes = [

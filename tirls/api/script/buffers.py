@@ -32,6 +32,7 @@ from tirls.ir import (
     Store,
     Var,
     build,
+    visit,
 )
 from tirls.ir.printer import show
 
@@ -82,9 +83,11 @@ class BufferValue(ApiObject):
 
     def __setitem__(self, key: object, value: object) -> None:
         items = _items(key)
-        sliced = any(isinstance(item, slice) for item in items)
-        indices = RegionValue(self, items, here()).indices() if sliced else [to_expr(item) for item in items]
-        builder().emit(self.stored(indices, value))
+        if any(isinstance(item, slice) for item in items):
+            buffer, indices = RegionValue(self, items, here()).as_vector()
+        else:
+            buffer, indices = self, [to_expr(item) for item in items]
+        builder().emit(buffer.stored(indices, value))
 
     __iter__ = None  # else Python would iterate through `__getitem__`, without end
 
@@ -145,13 +148,13 @@ class BufferValue(ApiObject):
     def vload(self, begin: object, dtype: object = None, predicate: object = None) -> PrimExpr:
         """Consecutive cells from `begin`, as many as `dtype` has lanes."""
         lanes = 1 if dtype is None else convert.to_dtype(dtype).lanes
-        buffer, indices = self._run(begin, lanes)
+        buffer, indices = self.run_from(begin, lanes)
         return buffer.loaded(indices, None if predicate is None else to_expr(predicate))
 
     @public
     def vstore(self, begin: object, value: object, predicate: object = None) -> StmtValue:
         """The statement that writes the lanes of `value` to consecutive cells from `begin`."""
-        buffer, indices = self._run(begin, to_expr(value).dtype.lanes)
+        buffer, indices = self.run_from(begin, to_expr(value).dtype.lanes)
         return StmtValue(buffer.stored(indices, value, None if predicate is None else to_expr(predicate)))
 
     @public
@@ -197,11 +200,11 @@ class BufferValue(ApiObject):
         builder().emit(Declare(view, span=here()))
         return BufferValue(view)
 
-    def _run(self, begin: object, lanes: int) -> tuple[BufferValue, list[Expr]]:
+    def run_from(self, begin: object, lanes: int) -> tuple[BufferValue, list[Expr]]:
         """A run that is longer than a row goes on in the next, so it is an access of the flattened buffer."""
         buffer, node = self, self.node
         indices = [to_expr(item) for item in _items(begin)]
-        if (count := lanes // node.dtype.lanes) > 1 and indices:
+        if (count := lanes // node.dtype.lanes) > 1 and indices and indices[-1].dtype.lanes == 1:
             spans_rows = len(indices) == len(node.shape) > 1 and count > (build.as_int(node.shape[-1]) or count)
             if spans_rows and not node.strides and active_builder() is not None:
                 buffer = BufferValue(node.replace(shape=(cell_count(node),)), is_vague=self.is_vague)
@@ -254,23 +257,27 @@ class RegionValue(Operand):
                 raise bad_argument(item.step, "the step of a slice must be positive")
         return range_between(start, stop, start.span.to(stop.span))
 
-    def indices(self) -> list[Expr]:
+    def as_vector(self) -> tuple[BufferValue, list[Expr]]:
+        """The access that it stands for. TVM prints a `vload` of a whole tile as one long slice of its first row."""
         *leading, last = self.node.ranges
         count = build.as_int(last.extent)
         if any(build.as_int(each.extent) != 1 for each in leading):
             raise fault(Code.BAD_ARGUMENT, "as a value, only the last index of a buffer may be a slice", self.node.span)
         if count is None or not 1 <= (lanes := -(-count // self._step)) <= MOST_LANES:
-            if type(last.extent) is Hole or host().stand_ins.occur_in(last.extent):
+            if any(visit.find(last.extent, Hole)) or host().stand_ins.occur_in(last.extent):
                 convert.constant(last.extent)
             message = f"as a value, a slice is a vector, so its length must be a constant from 1 to {MOST_LANES}"
             raise fault(Code.BAD_ARGUMENT, message, last.span)
-        vector = (
-            last.start if lanes == 1 else build.ramp(last.start, build.literal(self._step, last.span), lanes, last.span)
-        )
-        return [*(each.start for each in leading), vector]
+        starts, buffer = [each.start for each in self.node.ranges], self.source.node
+        if leading and lanes == count == build.as_int(cell_count(buffer)) and set(map(build.as_int, starts)) == {0}:
+            return self.source.run_from(starts, lanes * buffer.dtype.lanes)
+        if lanes > 1:
+            starts[-1] = build.ramp(last.start, build.literal(self._step, last.span), lanes, last.span)
+        return self.source, starts
 
     def as_expr(self) -> Expr:
-        return self.source.loaded(self.indices()).node.at(self.node.span)
+        buffer, indices = self.as_vector()
+        return buffer.loaded(indices).node.at(self.node.span)
 
     def __repr__(self) -> str:
         return show(self.node)
@@ -313,7 +320,7 @@ def to_region(value: object) -> Region:
 
 
 def to_buffer(value: object) -> BufferValue:
-    convert.known(value)
+    builder()  # outside a kernel, `T.Buffer(...)` gives only a type
     if not isinstance(value, BufferValue):
         raise bad_argument(value, "a buffer is needed here")
     return value

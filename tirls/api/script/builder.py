@@ -10,7 +10,7 @@ from typing import Self, TypeVar
 from tirls.diagnostics import Span
 from tirls.edsl.convert import to_dtype
 from tirls.edsl.host import here
-from tirls.edsl.objects import ApiObject
+from tirls.edsl.objects import ApiObject, public
 from tirls.edsl.unknown import Unknowable
 from tirls.edsl.value import PrimExpr
 from tirls.ir import BOOL, Attrs, Bind, Buffer, DType, Evaluate, Expr, Hole, Stmt, Var, seq
@@ -35,9 +35,11 @@ class Frame(ApiObject):
         """The finished statement, if this frame makes one."""
         return body
 
+    @public
     def __enter__(self) -> object:
         return builder().open(self)
 
+    @public
     def __exit__(self, *_: object) -> None:
         builder().close(self)
 
@@ -53,6 +55,7 @@ class Builder:
         self.sizes: dict[str, PrimExpr] = {}  # those that a string or a `TypeVar` has introduced
         self.memory: dict[Var, Buffer] = {}  # for each pointer, the buffer that owns what it points to
         self.bindings: dict[Var, tuple[Expr, Frame]] = {}
+        self.first_block: Span | None = None  # where the text first has a block, or a block's scratch
 
     @contextmanager
     def active(self) -> Iterator[Self]:

@@ -26,6 +26,7 @@ from tirls.ir import (
     Or,
     Shuffle,
     build,
+    visit,
 )
 from tirls.ir.printer.expressions import CONSTRUCTORS
 
@@ -63,9 +64,8 @@ def _bitwise_not(x: object, span: object = None) -> PrimExpr:
     return ~PrimExpr(to_expr(x))
 
 
-def _likely(cond: object, span: object = None) -> PrimExpr:
-    """`cond`, which is expected to hold."""
-    return PrimExpr(to_expr(cond))
+def _hinted(hint: str) -> _Function:
+    return _documented(lambda cond, span=None: PrimExpr(to_expr(cond)), f"`cond`, which {hint}.")
 
 
 def _logaddexp(a: object, b: object, span: object = None) -> PrimExpr:
@@ -130,8 +130,9 @@ _SCALAR_FUNCTIONS: dict[str, _Function] = {
     "Select": functions.select,
     "all": functions.all_of,
     "any": functions.any_of,
-    "likely": _likely,
-    "tvm_thread_invariant": _likely,
+    "likely": _hinted("is expected to hold"),
+    "tvm_thread_invariant": _hinted("is the same for all threads of a block"),
+    "ignore_loop_partition": _hinted("is no reason to split a loop"),
     "q_multiply_shift": _q_multiply_shift,
     "q_multiply_shift_per_axis": _q_multiply_shift_per_axis,
 }
@@ -212,9 +213,12 @@ def _broadcast(value: object, lanes: object, span: object = None) -> PrimExpr:
 def _shuffle(vectors: object, indices: object, span: object = None) -> PrimExpr:
     """The lanes `indices` of `vectors` laid end to end."""
     nodes = tuple(map(to_expr, convert.to_items(vectors, "the vectors")))
-    picks = tuple(convert.to_int(each, "a lane") for each in convert.to_items(indices, "the lanes"))
+    given = convert.to_items(indices, "the lanes")
     if (unknown := vague(*nodes)) is not None:
         return PrimExpr(unknown)
+    if nodes and len(given) == 1 and isinstance(given[0], Operand) and visit.variables(given[0].as_expr()):
+        return _lane_at(vectors, given[0], sum(each.dtype.lanes for each in nodes))
+    picks = tuple(convert.to_int(each, "a lane") for each in given)
     if not nodes or not picks:
         raise fault(Code.BAD_ARGUMENT, "a shuffle needs at least one vector and one lane")
     if any(each.dtype.scalar is not nodes[0].dtype.scalar for each in nodes):
@@ -223,6 +227,14 @@ def _shuffle(vectors: object, indices: object, span: object = None) -> PrimExpr:
     if not all(0 <= pick < lanes for pick in picks):
         raise bad_argument(indices, f"the lanes must be from 0 to {lanes - 1}")
     return PrimExpr(Shuffle(nodes[0].dtype.with_lanes(len(picks)), nodes, picks, span=here()))
+
+
+def _lane_at(vectors: object, index: Operand, lanes: int) -> PrimExpr:
+    """The lane that `index` picks when the kernel runs."""
+    picked = _shuffle(vectors, [0])
+    for lane in range(1, lanes):
+        picked = functions.select(index == lane, _shuffle(vectors, [lane]), picked)
+    return picked
 
 
 def _half(part: int, doc: str) -> _Function:

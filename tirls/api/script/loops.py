@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
+from tirls.analysis.counters import STEP_SUFFIX
 from tirls.api.attrs import merged, to_attrs
 from tirls.api.script.buffers import range_between
 from tirls.api.script.builder import Frame, builder
@@ -12,7 +13,7 @@ from tirls.diagnostics import Code
 from tirls.edsl import convert
 from tirls.edsl.host import here, host, target_name
 from tirls.edsl.objects import bad_argument, fault
-from tirls.edsl.value import PrimExpr, to_expr, to_size
+from tirls.edsl.value import PrimExpr, to_expr, to_offset, to_size
 from tirls.ir import Attrs, Expr, For, LoopKind, Range, Stmt, Var, build, visit
 
 THREAD_TAGS = (
@@ -31,6 +32,27 @@ class Level:
     attrs: Attrs = ()
     step: Expr | None = None
 
+    @property
+    def turns(self) -> Expr:
+        length, step, span = self.range.extent, self.step, self.range.span
+        if step is None:
+            return length
+        up = build.ceildiv(length, step, span)
+        if (build.as_int(step) or 0) > 0 or step.dtype.kind == "uint":
+            return up.at(span)
+        down = build.ceildiv(build.negate(length), build.negate(step), span)
+        down = build.select(build.lt(step, 0), down, build.const(0, length.dtype, span), span, lazy=True)
+        return build.select(build.lt(0, step), up, down, span, lazy=True).at(span)
+
+    @property
+    def domain(self) -> Range:
+        """A range that holds each value of the user's variable."""
+        covered = self.range
+        if (build.as_int(self.step) or 1) > 0:
+            return covered
+        first = build.add(build.add(covered.start, covered.extent), 1)
+        return Range(first, build.negate(covered.extent), span=covered.span)
+
 
 class Loops(Frame):
     """A nest of loops, outermost first."""
@@ -41,6 +63,7 @@ class Loops(Frame):
         super().__init__()
         self.levels = levels
         self.vars: list[Var] = []
+        self.domains: dict[Expr, Level] = {}  # by the user's variables
         self._given = var
         self._names = [target_name(f"i{each}", each, len(levels)) for each in range(len(levels))]
 
@@ -49,8 +72,9 @@ class Loops(Frame):
         for level, (name, span) in zip(self.levels, self._names, strict=True):
             var = self._given or Var(level.range.extent.dtype, name, span=span)
             values.append(PrimExpr(var))
+            self.domains[var] = level
             if level.step is not None:
-                var, named = var.fresh(f"{name}_step"), var
+                var, named = var.fresh(name + STEP_SUFFIX), var
                 builder().bind(named, build.add(level.range.start, build.mul(var, level.step), span), span)
             self.vars.append(var)
         return values[0] if len(values) == 1 else values
@@ -61,12 +85,8 @@ class Loops(Frame):
             if var is self._given:  # one `T.env_thread` may be launched several times, and a variable is bound once
                 var, shared = var.fresh(), var
                 body = visit.substitute(body, {shared: var})
-            body = For(var, start, level.range.extent, body, level.kind, level.thread, level.attrs, span=self.span)
+            body = For(var, start, level.turns, body, level.kind, level.thread, level.attrs, span=self.span)
         return body
-
-    def domain_of(self, var: Expr) -> Range | None:
-        levels = (level for level, each in zip(self.levels, self.vars, strict=False) if each == var)
-        return next((level.range for level in levels if level.step is None), None)
 
 
 def _level(
@@ -78,10 +98,12 @@ def _level(
     thread: str = "",
     attrs: Attrs = (),
 ) -> Level:
+    builder()  # a function that becomes a kernel without a decorator, as in TVM's own tests, is not Python
     if stop is None:
         start, stop = 0, start
     high = to_size(stop, "a loop's bound")
-    low = build.const(0, high.dtype, here()) if isinstance(start, int) and start == 0 else _offset(start)
+    is_zero = isinstance(start, int) and start == 0
+    low = build.const(0, high.dtype, here()) if is_zero else to_offset(start, "a loop's start")
     if dtype is not None:
         low, high = (build.cast(each, convert.to_dtype(dtype)) for each in (low, high))
     covered = range_between(low, high, here())
@@ -90,14 +112,7 @@ def _level(
         return Level(covered, kind, thread, attrs)
     if constant == 0:
         raise bad_argument(step, "a loop's step must not be zero")
-    backward = constant is not None and constant < 0
-    length, size = (build.negate(covered.extent), build.negate(stride)) if backward else (covered.extent, stride)
-    return Level(covered.replace(extent=build.ceildiv(length, size)), kind, thread, attrs, stride)
-
-
-def _offset(value: object) -> Expr:
-    """A loop's start. Unlike a size it may well be 0, so an unknown one is given no symbol."""
-    return to_size(PrimExpr(to_expr(value)), "a loop's start")
+    return Level(covered, kind, thread, attrs, stride)
 
 
 @T.declare()
@@ -183,7 +198,7 @@ def loop_domain(value: object) -> Range:
     """The range of the enclosing loop whose variable is `value`."""
     node = to_expr(convert.known(value))
     for frame in builder().frames:
-        if isinstance(frame, Loops) and (found := frame.domain_of(node)) is not None:
-            return found
+        if isinstance(frame, Loops) and node in frame.domains:
+            return frame.domains[node].domain
     message = "`T.axis.remap` takes loop variables; bind an expression with `T.axis.spatial` or `T.axis.reduce`"
     raise fault(Code.BAD_ARGUMENT, message, host().span_of(value))

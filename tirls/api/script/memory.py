@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
 from tirls.api.attrs import to_attrs
@@ -19,7 +19,7 @@ from tirls.edsl.host import Named, here, host, target_name
 from tirls.edsl.objects import ApiObject, bad_argument, fault, not_supported
 from tirls.edsl.release import TIRX
 from tirls.edsl.unknown import Unknowable, Unknown
-from tirls.edsl.value import PrimExpr, is_scalar, to_expr, to_shape, to_size
+from tirls.edsl.value import PrimExpr, is_scalar, to_offset, to_shape
 from tirls.ir import FLOAT32, HANDLE, Allocate, Attrs, Buffer, Declare, DType, Expr, Match, Var, build, visit
 
 
@@ -68,11 +68,11 @@ class Layout(ApiObject):
         is_vague, dtype = known_type is None, known_type or FLOAT32
         shape, strides = _sizes(self.shape), () if self.strides is None else _sizes(self.strides)
         if strides and len(strides) != len(shape):
-            message = f"`{target.name}` has {len(shape)} axes, but {len(strides)} strides"
+            message = f"`{target.name}` needs a stride for each axis, so {len(shape)}, but has {len(strides)}"
             raise fault(Code.RANK_MISMATCH, message, host().span_of(self.strides))
-        offset = None if self.elem_offset is None else _offset(self.elem_offset)
+        offset = None if self.elem_offset is None else to_offset(self.elem_offset)
         if self.byte_offset is not None:
-            offset = build.floordiv(_offset(self.byte_offset), dtype.bytes)
+            offset = build.floordiv(to_offset(self.byte_offset), dtype.bytes)
         offset = None if build.as_int(offset) == 0 else offset
         scope = convert.to_name(self.scope, "global")
         data = data or Var(HANDLE, target.name, span=target.span)
@@ -93,10 +93,6 @@ def _sizes(value: object) -> tuple[Expr, ...]:
     return to_shape(value)
 
 
-def _offset(value: object) -> Expr:
-    return to_size(PrimExpr(to_expr(value)), "an offset")
-
-
 def allocate_here(
     layout: Layout, attrs: Attrs = (), contents: tuple[int | float, ...] | None = None, target: Named | None = None
 ) -> BufferValue:
@@ -105,7 +101,7 @@ def allocate_here(
     return buffer
 
 
-def _define(layout: Layout, data: object, attrs: Attrs = ()) -> BufferValue:
+def _define(layout: Layout, data: object, attrs: Attrs) -> BufferValue:
     if data is None:
         return allocate_here(layout, attrs)
     pointer = to_pointer(data)
@@ -116,26 +112,61 @@ def _define(layout: Layout, data: object, attrs: Attrs = ()) -> BufferValue:
     return buffer
 
 
-def _buffer(
-    shape: object,
-    dtype: object = "float32",
-    data: object = None,
-    strides: object = None,
-    elem_offset: object = None,
-    scope: object = "global",
-    align: object = 0,
-    offset_factor: object = 0,
-    buffer_type: object = "",
-    axis_separators: object = None,
-    *,
-    byte_offset: object = None,
-    layout: object = "default",
-    allocated_addr: object = None,
-    buffer_name: object = "",
-) -> BufferValue | Layout:
-    described = Layout(shape, dtype, strides, elem_offset, scope, byte_offset, layout)
+def _type_or_view(layout: Layout, data: object, attrs: Attrs) -> BufferValue | Layout:
     current = active_builder()
-    return described if current is None or current.in_signature else _define(described, data)
+    return layout if current is None or current.in_signature else _define(layout, data, attrs)
+
+
+def _block_scratch(layout: Layout, data: object, attrs: Attrs) -> BufferValue:
+    """Lowering places it. One that is written inside a loop of the block stays in that loop."""
+    current = builder()
+    current.first_block, frames = current.first_block or here(), current.frames
+    owner = enclosing_block("a buffer", or_root=True) if isinstance(frames[0], BlockFrame) else None
+    if data is not None or owner is None or any(isinstance(frame, Loops) for frame in frames[frames.index(owner) :]):
+        return _define(layout, data, attrs)
+    buffer = layout.buffer(target_name("buffer"))
+    inner = {var for var, (_, frame) in current.bindings.items() if frame in frames[frames.index(owner) :]}
+    if any(isinstance(node, Buffer) or node in inner for node in visit.walk(*visit.layout_of(buffer.node))):
+        current.emit(Allocate(buffer.node, span=here()))  # its size is not known at the block's start
+    else:
+        owner.allocs.append(buffer.node)
+    return buffer
+
+
+def _by_release(layout: Layout, data: object, attrs: Attrs) -> BufferValue:
+    return (_block_scratch if host().dialect.release < TIRX else _define)(layout, data, attrs)
+
+
+def _maker(
+    make: Callable[[Layout, object, Attrs], object], doc: str, usual_scope: str = "global"
+) -> Callable[..., object]:
+    """A function with the parameters by which TVM describes a buffer, wherever it does."""
+
+    def described(
+        shape: object,
+        dtype: object = "float32",
+        data: object = None,
+        strides: object = None,
+        elem_offset: object = None,
+        scope: object = usual_scope,
+        align: object = 0,
+        offset_factor: object = 0,
+        buffer_type: object = "",
+        axis_separators: object = None,
+        *,
+        byte_offset: object = None,
+        layout: object = "default",
+        allocated_addr: object = None,
+        buffer_name: object = "",
+        annotations: object = None,
+    ) -> object:
+        return make(Layout(shape, dtype, strides, elem_offset, scope, byte_offset, layout), data, to_attrs(annotations))
+
+    described.__doc__ = doc
+    return described
+
+
+_buffer = _maker(_type_or_view, "A view of the memory at `data`.")
 
 
 class BufferType(ApiObject):
@@ -157,89 +188,18 @@ class BufferType(ApiObject):
 
 
 T.define("Buffer", BufferType(), "The type of an array parameter; in a body, a view of the memory at `data`.")
-_buffer.__doc__ = "A view of the memory at `data`."
 T.declare("buffer", "buffer_decl")(_buffer)
-
-
-@T.declare(since="0.10")
-def decl_buffer(
-    shape: object,
-    dtype: object = "float32",
-    data: object = None,
-    strides: object = None,
-    elem_offset: object = None,
-    scope: object = "global",
-    align: object = 0,
-    offset_factor: object = 0,
-    buffer_type: object = "",
-    axis_separators: object = None,
-    *,
-    byte_offset: object = None,
-    layout: object = "default",
-    allocated_addr: object = None,
-) -> BufferValue:
-    """A view of the memory at `data`; without `data`, a new buffer."""
-    return _define(Layout(shape, dtype, strides, elem_offset, scope, byte_offset, layout), data)
-
-
-def _allocate_in_block(layout: Layout) -> BufferValue:
-    """A block's scratch, which lowering places. One that is written inside a loop of the block stays in that loop."""
-    frames = builder().frames
-    owner = enclosing_block("a buffer", or_root=True) if isinstance(frames[0], BlockFrame) else None
-    if owner is None or any(isinstance(frame, Loops) for frame in frames[frames.index(owner) :]):
-        return allocate_here(layout)
-    buffer = layout.buffer(target_name("buffer"))
-    inner = {var for var, (_, frame) in builder().bindings.items() if frame in frames[frames.index(owner) :]}
-    if inner.isdisjoint(visit.variables(*visit.layout_of(buffer.node))) and not _reads_memory(buffer.node):
-        owner.allocs.append(buffer.node)
-    else:
-        builder().emit(Allocate(buffer.node, span=here()))
-    return buffer
-
-
-def _reads_memory(buffer: Buffer) -> bool:
-    return any(isinstance(node, Buffer) for node in visit.walk(*visit.layout_of(buffer)))
-
-
-def _declare_allocator(names: tuple[str, ...], usual_scope: str, since: str | None, doc: str) -> None:
-    def allocator(
-        shape: object,
-        dtype: object = "float32",
-        data: object = None,
-        strides: object = None,
-        elem_offset: object = None,
-        scope: object = usual_scope,
-        align: object = -1,
-        offset_factor: object = 0,
-        buffer_type: object = "default",
-        axis_separators: object = None,
-        *,
-        byte_offset: object = None,
-        layout: object = "default",
-        allocated_addr: object = None,
-        annotations: object = None,
-    ) -> BufferValue:
-        described = Layout(shape, dtype, strides, elem_offset, scope, byte_offset, layout)
-        of_block = names[0] == "sblock_alloc_buffer" or (names[0] == "alloc_buffer" and host().dialect.release < TIRX)
-        return (
-            _allocate_in_block(described)
-            if of_block and data is None
-            else _define(described, data, to_attrs(annotations))
-        )
-
-    allocator.__doc__ = doc
-    T.declare(*names, since=since)(allocator)
-
-
-_declare_allocator(
-    ("alloc_buffer",), "global", None, "A new buffer. Up to TVM 0.23 it is the enclosing block's scratch."
+T.declare("decl_buffer", since="0.10")(_maker(_define, "A view of the memory at `data`; without `data`, a new buffer."))
+T.declare("alloc_buffer", successor="sblock_alloc_buffer")(
+    _maker(_by_release, "A new buffer. Up to TVM 0.23 it is the enclosing block's scratch.")
 )
-_declare_allocator(
-    ("sblock_alloc_buffer",), "global", "0.24", "The enclosing block's scratch, which lowering places and shrinks."
+T.declare("sblock_alloc_buffer", since="0.24")(
+    _maker(_block_scratch, "The enclosing block's scratch, which lowering places and shrinks.")
 )
-_declare_allocator(("alloc_local",), "local", "0.25", "A new buffer that is private to a thread.")
-_declare_allocator(("alloc_shared", "smem"), "shared", "0.25", "A new buffer that the threads of a block share.")
-T.members["alloc_buffer"].successor = "sblock_alloc_buffer"
+T.declare("alloc_local", since="0.25")(_maker(_define, "A new buffer that is private to a thread.", "local"))
+T.declare("alloc_shared", "smem", since="0.25")(
+    _maker(_define, "A new buffer that the threads of a block share.", "shared")
+)
 
 
 @T.declare(until="0.26", successor="alloc_buffer")
@@ -258,7 +218,7 @@ def allocate_const(data: object, dtype: object, extents: object, annotations: ob
     cells = math.prod(convert.constant(each) for each in to_shape(extents))
     if len(values) != cells:
         raise fault(Code.SHAPE_CONSTRAINT, f"the table has {cells} cells, but {len(values)} values are given")
-    contents = tuple(each for each in values if not isinstance(each, str))
+    contents = tuple(each for each in values if isinstance(each, int | float))
     return Allocation(allocate_here(Layout(extents, dtype), contents=contents))
 
 
@@ -279,6 +239,7 @@ def match_buffer(
     layout: object = "default",
 ) -> BufferValue:
     """Describes the array behind a `T.handle` parameter, or opens a window onto a region of another buffer."""
+    builder()  # in a function that is not a kernel, a parameter is not known to be one
     described = Layout(shape, "float32" if dtype is None else dtype, strides, elem_offset, scope, tiling=layout)
     if isinstance(param, PrimExpr) and type(param.node) is Var:
         return _match_parameter(param, param.node, described)
