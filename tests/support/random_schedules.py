@@ -37,7 +37,8 @@ WEIGHTS = {
     **dict.fromkeys(["rfactor", "decompose_reduction", "blockize", "parallel", "vectorize"], 2),
     **dict.fromkeys(["compute_inline", "reverse_compute_inline", "transform_layout"], 2),
     **dict.fromkeys(["unroll", "reindex", "pad_einsum", "transform_block_layout"], 1),
-    **dict.fromkeys(["add_unit_loop", "set_scope", "storage_align"], 0.4),
+    **dict.fromkeys(["merge", "decompose_padding", "reindex_cache_read", "reindex_cache_write"], 1),
+    **dict.fromkeys(["add_unit_loop", "set_scope", "storage_align", "loop_partition", "cache_inplace"], 0.4),
 }
 
 
@@ -91,6 +92,10 @@ def _index_map(rng, rank):
     return f"lambda {', '.join(names)}: [{', '.join(items)}]"
 
 
+def _share_a_loop(sch, one, other):
+    return sch.get(sch.get_loops(one)[0]).same_as(sch.get(sch.get_loops(other)[0]))
+
+
 def random_step(rng, sch):
     """A line of Python, which is often legal."""
     handles = list(blocks_of(sch))
@@ -111,7 +116,18 @@ def random_step(rng, sch):
     written = node.writes[0].source
     factors = rng.choice([[None, 2], [None, 3], [None, 4], [2, None], [None, 2, 2], [None, 1], [3, 4]])
     padding = rng.choice(["None", "0.0", "0.0"])
+    other = rng.choice(handles)
+    beside = loops_of(other)
+    if kind == "merge" and (at >= len(beside) or _share_a_loop(sch, handle, other)):
+        return None  # which TVM does not survive
+    axes = _index_map(rng, len(node.iter_vars))
     arguments = {
+        "merge": ", ".join(loops[at : at + 1] + beside[at : at + 1]),
+        "loop_partition": f"{loops[at]}, {rng.choice([[1], [2, None, 1]])}",
+        "decompose_padding": f"{block}, {loops[at]}",
+        "reindex_cache_read": f'{block}, {read}, "{memory}", {axes}',
+        "reindex_cache_write": f'{block}, 0, "{memory}", {axes}',
+        "cache_inplace": f'{block}, {read}, "{memory}"',
         "split": f"{loops[at]}, {factors}",
         "fuse": ", ".join(loops[at : at + rng.choice([2, 2, 3])]),
         "reorder": ", ".join(rng.sample(loops, min(len(loops), rng.choice([2, 3, 4])))),
@@ -125,7 +141,7 @@ def random_step(rng, sch):
         "reindex": f"{block}, {rng.choice([('read', read), ('write', 0)])}",
         "pad_einsum": f"{block}, {[rng.choice([1, 4, 5]) for _ in node.iter_vars]}",
         "transform_layout": f'{block}, ("write", 0), {_index_map(rng, len(written.shape))}, pad_value={padding}',
-        "transform_block_layout": f"{block}, {_index_map(rng, len(node.iter_vars))}",
+        "transform_block_layout": f"{block}, {axes}",
         "set_scope": f'{block}, 0, "local"',
         "storage_align": f"{block}, 0, 0, 8, 1",
         **dict.fromkeys(["compute_inline", "reverse_compute_inline"], block),

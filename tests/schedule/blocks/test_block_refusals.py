@@ -107,7 +107,6 @@ REFUSALS = [
         'sch.reverse_compute_at("down", L("across", 0)); sch.bind(L("down", 0), "blockIdx.x")',
         "writes `H[0, 0]` before i = 2 reads it",
     ),
-    ("matmul", 'sch.rfactor(L("mm", 2), 0); sch.compute_inline("mm_rf")', "it has a `T.init`"),
     ("dense", 'sch.compute_inline("mm")', "it is a reduction over `vk`"),
     ("dense", 'sch.reverse_compute_inline("bias")', "block `mm` cannot be merged with block `bias`"),
     ("blur", 'sch.reverse_compute_inline("down")', "reads both `H[vi, vj]` and `H[vi + 1, vj]`"),

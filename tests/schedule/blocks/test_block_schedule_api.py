@@ -104,8 +104,8 @@ def test_what_cannot_be_known_gives_no_finding_and_no_entry(doubt):
 def test_a_method_that_is_not_built_is_unsupported_once():
     check(
         MATMUL
-        + """x = sch.loop_partition(i, [2, None])
-#   ^^^^^^^^^^^^^^^^^^ info[unsupported]: tirls does not have `Schedule.loop_partition`
+        + """x = sch.rolling_buffer("mm", 0)
+#   ^^^^^^^^^^^^^^^^^^ info[unsupported]: tirls does not have `Schedule.rolling_buffer`
 sch.merge(i, j)
 sch.parallel(k)
 """

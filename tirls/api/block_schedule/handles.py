@@ -111,3 +111,11 @@ class BlockView(Printable):
 
     def script(self, *_: object, **options: object) -> str:
         return show(without_marks(self._scope.block))
+
+
+class StatementRef(ApiObject):
+    NOUN = "a reference to a statement"
+    FIELDS = ("stmt",)
+
+    def __init__(self, stmt: object) -> None:
+        self.stmt = stmt

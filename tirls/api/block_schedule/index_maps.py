@@ -84,15 +84,16 @@ def to_index_map(value: object, rank: int | None, *, of_indices: bool = True) ->
     if parameters.rest is not None:
         if rank is None:
             raise fault(Code.BAD_ARGUMENT, "`ndim` must say how many indices this takes", parameters.span)
-        names += [Named(f"{parameters.rest.name}_{each}", parameters.rest.span) for each in range(rank - len(names))]
-    inputs = tuple(map(_index, names[:_MOST_INDICES]))
-    result = convert.known(value(*map(PrimExpr, inputs)))
+        count = rank - len(names) - len(parameters.keywords)
+        names += [Named(f"{parameters.rest.name}_{each}", parameters.rest.span) for each in range(count)]
+    placed, named = tuple(map(_index, names[:_MOST_INDICES])), tuple(map(_index, parameters.keywords))
+    result = convert.known(value(*map(PrimExpr, placed), **{each.name: PrimExpr(each) for each in named}))
     items = [result] if is_scalar(result) else convert.to_items(result, "the result of an index map")
     items = [each for each in items if not (isinstance(each, str) and each == _SEPARATOR)]
     outputs = tuple(to_size(convert.known(each), "an index") if of_indices else to_expr(each) for each in items)
     for hole in (hole for each in outputs for hole in visit.find(each, Hole)):
         raise Unknowable(hole.reason)
-    return IndexMap(inputs, outputs)
+    return IndexMap((*placed, *named), outputs)
 
 
 def _from_indices(initial_indices: object, final_indices: object, inverse_index_map: object = None) -> IndexMapValue:

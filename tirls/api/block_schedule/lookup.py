@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from tirls.api.block_schedule.handles import BlockRV, BlockView, LoopRV, LoopView, Reference
+from tirls.api.block_schedule.handles import BlockRV, BlockView, LoopRV, LoopView, Reference, StatementRef
 from tirls.api.block_schedule.progress import Progress, is_schedulable, query, step
 from tirls.api.script.buffers import BufferValue
 from tirls.diagnostics import Code, Edit, Fix
 from tirls.edsl import convert
 from tirls.edsl.host import host
-from tirls.edsl.objects import bad_argument, fault
-from tirls.edsl.unknown import Unknowable
+from tirls.edsl.objects import bad_argument, fault, public
+from tirls.edsl.unknown import Unknowable, Unknown
 from tirls.edsl.value import Operand
 from tirls.ir import Block, Buffer, For
 from tirls.schedule.blocks import dataflow
@@ -21,6 +21,10 @@ def to_loop(value: object) -> LoopRV:
     if not isinstance(value, LoopRV):
         raise bad_argument(value, "a loop from `get_loops`, `split` or `fuse` is needed here")
     return value
+
+
+def to_integers(value: object, what: str) -> list[int]:
+    return [convert.to_int(convert.known(each), f"each of {what}") for each in convert.to_items(value, what)]
 
 
 def _no_such(what: str, value: object, names: list[str]) -> Exception:
@@ -103,6 +107,12 @@ class Lookup(Progress):
         """Makes that function of the module the one in which blocks are looked up."""
         self.working_on = self.function_named(convert.to_str(func_name, "a function's name"))
 
+    @property
+    @public
+    def func_working_on(self) -> object:
+        """None if the module has several functions and `work_on` has chosen none."""
+        return self.working_on and Unknown("a `GlobalVar`")
+
     @query
     def get_block(self, name: object, func_name: object = None) -> BlockRV:
         """The block of that name. "root" is the whole function."""
@@ -160,3 +170,14 @@ class Lookup(Progress):
         state = self.state_for(found := self.to_either(rand_var_or_sref))
         node = state.nodes[found.handle]
         return LoopView(node) if isinstance(node, For) else BlockView(state.inside(number_of(node)))
+
+    @public
+    def get_sref(self, rand_var_or_stmt: object) -> StatementRef:
+        """Its `stmt` is what `get` gives."""
+        if not isinstance(rand_var_or_stmt, Reference):
+            raise Unknowable("a statement's place in a schedule")
+        return StatementRef(self.get(rand_var_or_stmt))
+
+    @public
+    def remove_rv(self, rand_var: object) -> None:
+        """Says that a block, loop or sample is no longer needed, which changes nothing."""

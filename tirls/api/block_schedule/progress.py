@@ -163,6 +163,7 @@ _WITHIN_A_NEST = {
     *("get", "get_loops", "get_child_blocks", "sample_perfect_tile", "split", "fuse", "reorder", "add_unit_loop"),
     *("parallel", "vectorize", "unroll", "bind", "annotate", "unannotate", "storage_align"),
     *("blockize", "tensorize", "transform_block_layout", "decompose_reduction"),
+    *("loop_partition", "reorder_block_iter_var", "decompose_padding"),
 }
 """The calls that neither depend on other loop nests nor change them."""
 

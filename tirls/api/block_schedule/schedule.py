@@ -8,7 +8,8 @@ from dataclasses import replace
 from random import Random
 
 from tirls.api.block_schedule import handles
-from tirls.api.block_schedule.lookup import to_loop
+from tirls.api.block_schedule.buffers import Buffers
+from tirls.api.block_schedule.lookup import to_integers, to_loop
 from tirls.api.block_schedule.progress import Track, query
 from tirls.api.block_schedule.trace import Trace
 from tirls.api.block_schedule.transforms import Transforms
@@ -30,7 +31,7 @@ _MOST_TILES = 64
 _TRIES = 16  # an unseeded check takes the most even of so many tilings, which is the least likely to break a limit
 
 
-class Schedule(Transforms):
+class Schedule(Transforms, Buffers):
     def __init__(
         self,
         mod: object,
@@ -125,6 +126,11 @@ class Schedule(Transforms):
         self._is_seeded = True
         self._random = None if isinstance(seed, Unknown) else Random(convert.to_int(seed, "the seed"))
 
+    @public
+    def fork_seed(self) -> int:
+        """A seed for another schedule."""
+        return self._source().randrange(1, 1 << 31)
+
     def _source(self) -> Random:
         if self._random is None:
             raise Unknowable("an unknown seed")
@@ -146,7 +152,7 @@ class Schedule(Transforms):
         self, loop: object, n: object, partition_pos: object = 0, innerpart_factor: object = 1, decision: object = None
     ) -> list[handles.Sample]:
         """As `sample_perfect_tile`, where `innerpart_factor` divides the product of those from `partition_pos` on."""
-        count, position, multiple = _integers([n, partition_pos, innerpart_factor], "the numbers")
+        count, position, multiple = to_integers([n, partition_pos, innerpart_factor], "the numbers")
         if not 0 <= position < count or multiple < 1:
             raise Refusal("`partition_pos` must be one of the `n` positions, and `innerpart_factor` at least 1")
         return self._tile(
@@ -163,7 +169,7 @@ class Schedule(Transforms):
         extent = build.as_int(self.state_for(found).loop(found.handle).node.extent)
         if not 1 <= count <= _MOST_TILES:
             raise bad_argument(n, f"`n` must be from 1 to {_MOST_TILES}")
-        given = None if decision is None else _integers(decision, "the decision")
+        given = None if decision is None else to_integers(decision, "the decision")
         if given is not None and len(given) != count:
             raise Refusal(f"the decision has {len(given)} factors, but `n` is {count}")
         if given is None:
@@ -191,7 +197,7 @@ class Schedule(Transforms):
     @query
     def sample_categorical(self, candidates: object, probs: object, decision: object = None) -> handles.Sample:
         """One of `candidates`: the one at index `decision`, or a random one by the weights `probs`."""
-        values, given = _integers(candidates, "the candidates"), convert.to_items(probs, "the probabilities")
+        values, given = to_integers(candidates, "the candidates"), convert.to_items(probs, "the probabilities")
         weights = [
             float(each) for each in map(convert.known, given) if isinstance(each, int | float) and 0 <= each < 1e300
         ]
@@ -207,10 +213,6 @@ class Schedule(Transforms):
     @public
     def enter_postproc(self) -> None:
         """Marks where a tuner's own steps begin, which changes nothing."""
-
-
-def _integers(value: object, what: str) -> list[int]:
-    return [convert.to_int(convert.known(each), f"each of {what}") for each in convert.to_items(value, what)]
 
 
 for _name in sorted(Schedule.PUBLIC):

@@ -1,40 +1,26 @@
-"""The methods of `Schedule` that change a function."""
+"""The methods of `Schedule` that change loops and blocks."""
 
 from __future__ import annotations
 
-import re
-
 from tirls.api.attrs import to_attr
-from tirls.api.block_schedule.handles import BlockRV, NoLoop, Reference, Sample
-from tirls.api.block_schedule.index_maps import IndexMapValue, to_index_map
+from tirls.api.block_schedule.handles import NoLoop, Reference, Sample
 from tirls.api.block_schedule.intrinsics import to_intrinsic
-from tirls.api.block_schedule.lookup import Lookup, to_loop
+from tirls.api.block_schedule.lookup import Lookup, to_integers, to_loop
 from tirls.api.block_schedule.progress import Primitive, step
 from tirls.api.script.loops import THREAD_TAGS
 from tirls.edsl import convert
-from tirls.edsl.objects import bad_argument
+from tirls.edsl.host import here
+from tirls.edsl.objects import bad_argument, public
 from tirls.edsl.unknown import Unknowable
-from tirls.edsl.value import is_scalar, to_expr, to_size
-from tirls.ir import Buffer, Expr, Hole, LoopKind, build, visit
+from tirls.edsl.value import to_size
+from tirls.ir import Expr, Hole, LoopKind, build, visit
 from tirls.schedule.blocks import annotations as marks
-from tirls.schedule.blocks import blockize, caching, inline, layout, loops, motion, reduction, tensorize
-from tirls.schedule.blocks.inverse import IndexMap
-from tirls.schedule.blocks.padding import pad_einsum
+from tirls.schedule.blocks import blockize, inline, loops, motion, reduction, sections, tensorize
+from tirls.schedule.blocks.borders import decompose_padding
 from tirls.schedule.blocks.refusal import Refusal
 from tirls.schedule.blocks.sampling import INFERRED
 
-_MEMORIES = ("global", "shared", "shared.dyn", "warp", "local")
-_MEMORY = re.compile(r"(global|shared|warp|local|texture|wmma|amx|m16n8k8|metal|trn|tmem)([._-].*)?")
 _MOST_FACTORS = 64
-
-
-def _to_memory(value: object) -> str:
-    text = convert.to_str(value, "a storage scope")
-    return text if _MEMORY.fullmatch(text) else convert.to_choice(value, _MEMORIES, "a storage scope")
-
-
-def _to_int(value: object, what: str) -> int:
-    return convert.to_int(convert.known(value), what)
 
 
 def _to_factor(value: object) -> Expr | None:
@@ -46,15 +32,20 @@ def _to_factor(value: object) -> Expr | None:
     return None if isinstance(value, Sample) and build.as_int(factor) == INFERRED else factor
 
 
+def _to_factors(value: object) -> tuple[Expr | None, ...]:
+    factors = tuple(map(_to_factor, convert.to_items(value, "the factors")))
+    if not 0 < len(factors) <= _MOST_FACTORS:
+        raise bad_argument(value, f"from 1 to {_MOST_FACTORS} factors are needed here")
+    return factors
+
+
 class Transforms(Lookup):
     @step
     def split(
         self, loop: object, factors: object, preserve_unit_iters: object = True, disable_predication: object = False
     ) -> list[Reference]:
         """Replaces a loop by a nest with these extents. One may be `None`; a tail that is left over is guarded."""
-        found, sizes = to_loop(loop), tuple(map(_to_factor, convert.to_items(factors, "the factors")))
-        if not 0 < len(sizes) <= _MOST_FACTORS:
-            raise bad_argument(factors, f"from 1 to {_MOST_FACTORS} factors are needed here")
+        found, sizes = to_loop(loop), _to_factors(factors)
         return self.take(
             [found], loops.split, found.handle, sizes, bool(preserve_unit_iters), bool(disable_predication)
         )
@@ -71,6 +62,25 @@ class Transforms(Lookup):
         """Puts these loops of one nest in this order. Loops between them stay where they are."""
         if found := [to_loop(each) for each in nest]:
             self.take(found, loops.reorder, tuple(each.handle for each in found))
+
+    @step
+    def merge(self, *nest: object) -> Reference:
+        """Replaces loops that stand side by side, and have the same extent, by one that runs all their bodies."""
+        if len(found := [to_loop(each) for each in nest]) < 2:
+            raise Refusal("`merge` needs at least two loops")
+        return self.take(found, sections.merge, tuple(each.handle for each in found))[0]
+
+    @step
+    def loop_partition(self, loop: object, factors: object, preserve_unit_iters: object = True) -> list[Reference]:
+        """Replaces a loop by several in a row, with these extents. The rest goes to a `None`, or else comes last."""
+        found = to_loop(loop)
+        return self.take([found], sections.loop_partition, found.handle, _to_factors(factors))
+
+    @step
+    def reorder_block_iter_var(self, block: object, new_order: object) -> None:
+        """Declares the block's axes in another order."""
+        found = self.to_block(block)
+        self.take([found], loops.reorder_axes, found.handle, tuple(to_integers(new_order, "the order")))
 
     @step
     def add_unit_loop(self, block_or_loop: object) -> Reference:
@@ -120,7 +130,9 @@ class Transforms(Lookup):
         found = self.to_block(block)
         if not isinstance(loop, NoLoop):
             target = to_loop(loop)
-            self.take([found, target], move, found.handle, target.handle, bool(keep_units), _to_int(index, "`index`"))
+            self.take(
+                [found, target], move, found.handle, target.handle, bool(keep_units), convert.to_int(index, "`index`")
+            )
         elif loop.inlines:
             self.take([found], merge, found.handle)
 
@@ -136,35 +148,6 @@ class Transforms(Lookup):
         found = self.to_block(block)
         self.take([found], inline.reverse_compute_inline, found.handle)
 
-    def _cache(self, kind: str, block: object, buffer: object, memory: object, consumers: object) -> Reference:
-        found = self.to_block(block)
-        others = (
-            [] if consumers is None else [self.to_block(each) for each in convert.to_items(consumers, "the consumers")]
-        )
-        arguments = self.to_buffer(found, buffer, kind)[0], _to_memory(memory), tuple(each.handle for each in others)
-        primitive = caching.cache_read if kind == "read" else caching.cache_write
-        return self.take([found, *others], primitive, found.handle, *arguments)[0]
-
-    @step
-    def cache_read(
-        self, block: object, read_buffer_index: object, storage_scope: object, consumer_blocks: object = None
-    ) -> Reference:
-        """Adds a block that copies one of the block's inputs into that memory, where its readers then find it."""
-        return self._cache("read", block, read_buffer_index, storage_scope, consumer_blocks)
-
-    @step
-    def cache_write(
-        self, block: object, write_buffer_index: object, storage_scope: object, consumer_blocks: object = None
-    ) -> Reference:
-        """Makes the block write into that memory, and adds a block that copies the result to where it was."""
-        return self._cache("write", block, write_buffer_index, storage_scope, consumer_blocks)
-
-    @step
-    def reindex(self, block: object, buffer: object) -> Reference:
-        """Makes the block use a copy of the buffer that its axes index directly, and returns the copying block."""
-        found = self.to_block(block)
-        return self.take([found], caching.reindex, found.handle, *self.to_buffer(found, buffer))[0]
-
     @step
     def decompose_reduction(self, block: object, loop: object) -> Reference:
         """Moves a reduction's `T.init` into a block of its own before the loop, and returns that block."""
@@ -172,10 +155,27 @@ class Transforms(Lookup):
         return self.take(about, reduction.decompose_reduction, about[0].handle, about[1].handle)[0]
 
     @step
+    def decompose_padding(self, block: object, loop: object) -> Reference:
+        """Leaves a block that pads only its inside, and returns a block before the loop that fills in the constant."""
+        about = self.to_block(block), to_loop(loop)
+        return self.take(about, decompose_padding, about[0].handle, about[1].handle)[0]
+
+    @public
+    def can_decompose_padding(self, block: object, loop: object) -> bool:
+        """Whether `decompose_padding` would take these arguments."""
+        self.require_known(wholly=True)
+        try:
+            about = self.to_block(block), to_loop(loop)
+            decompose_padding(self.state_for(*about), about[0].handle, about[1].handle, here())
+        except Refusal:
+            return False
+        return True
+
+    @step
     def rfactor(self, loop: object, factor_axis: object) -> Reference:
         """Gives each iteration of a reduction loop a partial result of its own, and returns the block for those."""
         found = to_loop(loop)
-        return self.take([found], reduction.rfactor, found.handle, _to_int(factor_axis, "`factor_axis`"))[0]
+        return self.take([found], reduction.rfactor, found.handle, convert.to_int(factor_axis, "`factor_axis`"))[0]
 
     @step
     def blockize(self, target: object, preserve_unit_iters: object = True) -> Reference:
@@ -192,62 +192,6 @@ class Transforms(Lookup):
         found = self.to_either(block_or_loop)
         self.state_for(found)
         self.take([found], tensorize.tensorize, found.handle, to_intrinsic(tensor_intrin), bool(preserve_unit_iters))
-
-    @step
-    def transform_layout(
-        self,
-        block: object,
-        buffer: object,
-        index_map: object,
-        pad_value: object = None,
-        *,
-        assume_injective_transform: object = False,
-    ) -> None:
-        """Moves each cell of a buffer to where the map sends it. An argument of the kernel changes its shape too."""
-        found = self.to_block(block)
-        old = self.to_buffer(found, buffer)[0]
-        mapping, fill = self._mapping(index_map, len(old.shape)), None
-        if is_scalar(convert.known(pad_value)):
-            fill = IndexMap((), (to_expr(pad_value),))
-        elif pad_value is not None:
-            fill = to_index_map(pad_value, len(mapping.outputs), of_indices=False)
-            self.shown["pad_value"] = IndexMapValue(fill)
-        self.take([found], layout.transform_layout, found.handle, old, mapping, fill)
-
-    @step
-    def transform_block_layout(self, block: object, index_map: object) -> None:
-        """Replaces the block's axes, and its loops, by what the map makes of them."""
-        found = self.to_block(block)
-        rank = len(self.state_for(found).block(found.handle).node.axes)
-        self.take([found], layout.transform_block_layout, found.handle, self._mapping(index_map, rank))
-
-    def _mapping(self, value: object, rank: int) -> IndexMap:
-        mapping = to_index_map(value, rank)
-        self.shown["index_map"] = IndexMapValue(mapping)
-        return mapping
-
-    @step
-    def pad_einsum(self, block: object, padding: object) -> None:
-        """Rounds each axis of the block up to a multiple, and gives it zero-padded copies of its buffers."""
-        found = self.to_block(block)
-        multiples = tuple(_to_int(each, "a multiple") for each in convert.to_items(padding, "the padding"))
-        self.take([found], pad_einsum, found.handle, multiples)
-
-    @step
-    def storage_align(self, block: object, buffer_index: object, axis: object, factor: object, offset: object) -> None:
-        """Pads a buffer that the block writes, so that the stride of `axis` is `offset` past a multiple of `factor`."""
-        found = self.to_block(block)
-        numbers = _to_int(axis, "`axis`"), _to_int(factor, "`factor`"), _to_int(offset, "`offset`")
-        self.take([found], marks.storage_align, found.handle, self._written(found, buffer_index), *numbers)
-
-    @step
-    def set_scope(self, block: object, buffer_index: object, storage_scope: object) -> None:
-        """Moves a buffer that the block writes into that memory."""
-        found = self.to_block(block)
-        self.take([found], marks.set_scope, found.handle, self._written(found, buffer_index), _to_memory(storage_scope))
-
-    def _written(self, block: BlockRV, buffer: object) -> Buffer:
-        return self.to_buffer(block, buffer, "write")[0]
 
     @step
     def annotate(self, block_or_loop: object, ann_key: object, ann_val: object) -> None:

@@ -1,13 +1,14 @@
-"""Primitives that change no loop: `annotate`, `unannotate`, `storage_align` and `set_scope`."""
+"""Primitives that change no loop: `annotate`, `unannotate`, `storage_align`, `set_scope` and `unsafe_set_dtype`."""
 
 from __future__ import annotations
 
 from tirls.compiler.passes.lower_blocks import ALIGN
 from tirls.diagnostics import Span
-from tirls.ir import Attrs, AttrValue, Block, Buffer, For, Match, Stmt
+from tirls.ir import Attrs, AttrValue, Block, Buffer, DType, For, Match, Stmt, build
 from tirls.ir.visit import find, substitute
+from tirls.schedule.blocks.accesses import with_accesses
 from tirls.schedule.blocks.caching import scoped_name
-from tirls.schedule.blocks.dataflow import listed_buffers
+from tirls.schedule.blocks.dataflow import listed_buffers, require_plain_accesses
 from tirls.schedule.blocks.edits import Edits
 from tirls.schedule.blocks.refusal import Refusal, called, pointing_at
 from tirls.schedule.blocks.state import Handle, Outcome, State
@@ -65,3 +66,19 @@ def set_scope(state: State, number: int, buffer: Buffer, memory: str, span: Span
         if match.source.buffer in moved:
             moved[match.buffer] = match.buffer.replace(scope=memory)
     return Outcome(State(state.func.replace(body=substitute(state.func.body, {}, moved))))
+
+
+def set_dtype(state: State, number: int, buffer: Buffer, dtype: DType, span: Span) -> Outcome:
+    """The buffer holds `dtype`. Each store converts to that, and each load back."""
+    _require_allocated(state, buffer, "dtype")
+    require_plain_accesses(state.top, buffer, "given another dtype")
+    if dtype.lanes != buffer.dtype.lanes or dtype.kind in ("handle", "void"):
+        raise Refusal(f"the values of {called(buffer)}, which are {buffer.dtype}, cannot be converted to {dtype}")
+    new = buffer.replace(dtype=dtype)
+    body = with_accesses(
+        state.func.body,
+        buffer,
+        lambda load: build.cast(build.load(new, load.indices, load.span), load.dtype),
+        lambda store: store.replace(buffer=new, value=build.cast(store.value, dtype)),
+    )
+    return Outcome(State(state.func.replace(body=substitute(body, {}, {buffer: new}))))

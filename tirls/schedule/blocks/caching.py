@@ -1,4 +1,4 @@
-"""`cache_read`, `cache_write` and `reindex`: a copy of a buffer, and a block that makes it."""
+"""`cache_read`, `cache_write` and `cache_inplace`: a copy of a buffer, and a block that makes it."""
 
 from __future__ import annotations
 
@@ -6,19 +6,17 @@ from collections.abc import Sequence
 
 from tirls.analysis.ranges import inside
 from tirls.analysis.regions import Limits, Place, Touch, width
-from tirls.arith import Facts, Refuted, Undecided, holds, simplify
+from tirls.arith import Facts, Proved, Refuted, Undecided, holds, simplify
 from tirls.diagnostics import Label, Span
-from tirls.ir import AxisKind, Bind, Block, Buffer, Expr, For, If, Load, Seq, Stmt, Store, Var, build
-from tirls.ir.printer import show
-from tirls.ir.visit import find, substitute, variables, walk
+from tirls.ir import Block, Buffer, Expr, For, If, Seq, Stmt, Store, Var, build
+from tirls.ir.visit import substitute
 from tirls.schedule.blocks import dataflow
-from tirls.schedule.blocks.accesses import redirected
 from tirls.schedule.blocks.boxes import coverage, idle_steps, loops_over, missing_cell, reach, swept, whole_axis
 from tirls.schedule.blocks.dataflow import foreign, touches_of, where, who
 from tirls.schedule.blocks.edits import Edits, conjunction, elementwise, nested, shell
-from tirls.schedule.blocks.legality import require_no_new_race, shared_cell
+from tirls.schedule.blocks.legality import require_no_new_race
 from tirls.schedule.blocks.refusal import Refusal, called, pointing_at
-from tirls.schedule.blocks.state import BlockAt, Outcome, Scope, State, domains, number_of
+from tirls.schedule.blocks.state import BlockAt, Outcome, Scope, State, number_of
 
 
 def scoped_name(buffer: Buffer, memory: str) -> str:
@@ -52,7 +50,7 @@ def _copy_nest(
         for axis, loop in zip(axes, loops, strict=True):
             assert type(axis) is Var
             known = known.within(axis, loop.start, loop.extent)
-        return _in_bounds(copy_cell(to, indices, source, indices, span), to, indices, known, span)
+        return in_bounds(copy_cell(to, indices, source, indices, span), to, indices, known, span)
 
     block = elementwise(name, loops, body, span)
     wanted = {
@@ -63,7 +61,7 @@ def _copy_nest(
     return nested(*loops_over(block, wanted, at, span, keep_units=True, only_if=guards)), number_of(block)
 
 
-def _in_bounds(copy: Store, buffer: Buffer, indices: Sequence[Expr], facts: Facts, span: Span) -> Stmt:
+def in_bounds(copy: Store, buffer: Buffer, indices: Sequence[Expr], facts: Facts, span: Span) -> Stmt:
     """`copy`, made to leave `buffer[indices]` alone where there is no such cell."""
     claims = (inside(index, 0, extent) for index, extent in zip(indices, buffer.shape, strict=True))
     guard = conjunction((part for each in claims for part in build.conjuncts(each) if not holds(part, facts)), span)
@@ -95,6 +93,10 @@ def _chosen(state: State, scope: Scope, reads: list[Touch], consumers: Sequence[
     return [read for read in reads if any(each.stmt is node for each in read.place.outwards() for node in nodes)]
 
 
+def _before_all(reads: Sequence[Touch], writes: Sequence[Touch]) -> list[Touch]:
+    return [each for each in reads if each.place.order < outermost(writes[0].place).order]
+
+
 def _switch(edits: Edits, scope: Scope, touches: Sequence[Touch], old: Buffer, new: Buffer) -> None:
     for stmt in dataflow.statements_of(scope, touches):
         edits.change(stmt, lambda each: substitute(each, {old.data: new.data}, {old: new}))
@@ -120,6 +122,8 @@ def cache_read(state: State, number: int, buffer: Buffer, memory: str, consumers
     writers = dataflow.blocks_of(scope, writes)
     cache = build.new_buffer(scoped_name(buffer, memory), buffer.dtype, buffer.shape, span, memory)
     name, edits = f"{buffer.name}_{memory}", Edits().allocate(scope, cache)
+    if writes and (early := _before_all(reads, writes)) and _chosen(state, scope, early, [number]):
+        reads, writes = early, []  # the block reads what the buffer held at first
     if writes:
         if not writers:
             raise Refusal(f"{called(buffer)} is written outside any block", [where(scope, writes[0])])
@@ -127,6 +131,9 @@ def cache_read(state: State, number: int, buffer: Buffer, memory: str, consumers
         reads = [each for each in reads if each.place.order >= writers[0].place.end]
     reads = _chosen(state, scope, reads, consumers) if consumers else reads
     if not reads:
+        if writers and writers[0].node is state.nodes[number]:
+            message = f"{called(writers[0].node)} writes {called(buffer)} too, so only later blocks could use a copy"
+            raise Refusal(f"{message}, and none reads it; choose another buffer, or use `cache_inplace`")
         raise Refusal(f"no block that is meant to use the copy reads {called(buffer)} after it is written")
     if writes:
         level, first = _meeting(writers[0], reads[0].place)
@@ -139,7 +146,7 @@ def cache_read(state: State, number: int, buffer: Buffer, memory: str, consumers
     _switch(edits, scope, reads, buffer, cache)
     after = edits.put_before(_after_declarations(first, reads[0]).stmt, nest).applied(state)
     if writes and buffer in scope.block.allocs:
-        _require_written(after, made, buffer, exactly=False)
+        require_written(after, made, buffer, exactly=False)
     elif writes:
         _require_complete_copy(after.block(made).scope, cache, buffer)
     require_no_new_race(state, after)
@@ -162,7 +169,7 @@ def cache_write(
     _require_dense(scope, buffer)
     dataflow.require_only_writer(block, [buffer])
     dataflow.require_unconditional(block.place, called(block.node))
-    _require_fresh(block, buffer)
+    require_fresh(block, buffer)
     reads, nest = foreign(block, buffer, writes=False), outermost(block.place)
     for read in (each for each in reads if nest.order <= each.place.order < block.place.order):
         message = f"{who(scope, read)} reads {called(buffer)} in the next iteration, before any copy could be made"
@@ -179,23 +186,49 @@ def cache_write(
     edits = Edits().allocate(scope, cache)
     _switch(edits, scope, [*writes, *moved], buffer, cache)
     after = (edits.put_before if staying else edits.put_after)(first.stmt, back).applied(state)
-    _require_written(after, made, cache, exactly=True)
+    require_written(after, made, cache, exactly=True)
     if moved and buffer not in scope.block.allocs:
         _require_complete_copy(after.block(made).scope, cache, buffer)
     require_no_new_race(state, after)
     return Outcome(after, (made,))
 
 
-def _require_fresh(block: BlockAt, buffer: Buffer) -> None:
-    if (read := dataflow.carried_read(block)) and read.buffer is buffer:
-        raise Refusal(
-            f"{called(block.node)} reads {called(buffer)} without setting it in `T.init`, "
-            "and a new buffer in its place would start with no contents",
-            [Label(read.place.stmt.span, "it is read here")],
-        )
+def cache_inplace(state: State, number: int, buffer: Buffer, memory: str, span: Span) -> Outcome:
+    """The block updates a copy of `buffer`, which is made before its loops and copied back after them."""
+    block = state.block(number)
+    scope, nest = block.scope, outermost(block.place)
+    _require_dense(scope, buffer)
+    require_outside(block, buffer, is_written=True)
+    own = touches_of(scope, buffer, under=block.place)
+    if not any(each.writes for each in own):
+        raise Refusal(f"{called(block.node)} only reads {called(buffer)}; use `cache_read`", [pointing_at(block.node)])
+    cache = build.new_buffer(scoped_name(buffer, memory), buffer.dtype, buffer.shape, span, memory)
+    level, name = scope.survey.places[0], f"{buffer.name}_{memory}"
+    box = swept(scope, buffer, own, level)
+    there, first = _copy_nest(name, cache, buffer, box, box, level, None, span)
+    back, second = _copy_nest(name, buffer, cache, box, box, level, None, span)
+    edits = Edits().allocate(scope, cache).put_before(nest.stmt, there).put_after(nest.stmt, back)
+    _switch(edits, scope, own, buffer, cache)
+    after = edits.applied(state)
+    if buffer in scope.block.allocs:
+        require_written(after, first, buffer, exactly=False)
+    require_no_new_race(state, after)
+    return Outcome(after, (first, second))
 
 
-def _require_written(state: State, number: int, buffer: Buffer, *, exactly: bool) -> None:
+def require_fresh(block: BlockAt, buffer: Buffer) -> None:
+    """The block reads of `buffer` only what it has written itself."""
+    scope = block.scope
+    for read in touches_of(scope, buffer, writes=False, under=block.place):
+        if dataflow.carried_read(block, [buffer]) and not isinstance(coverage(scope, read, block.place), Proved):
+            raise Refusal(
+                f"{called(block.node)} reads {called(buffer)} before it writes there, and a new buffer in its place "
+                "would start with no contents; set it in `T.init`, or use `cache_inplace`",
+                [Label(read.place.stmt.span, "it is read here")],
+            )
+
+
+def require_written(state: State, number: int, buffer: Buffer, *, exactly: bool) -> None:
     """The copying block reads only cells of `buffer` that hold something; if `exactly`, whatever the data."""
     block = state.block(number)
     scope = block.scope
@@ -225,67 +258,3 @@ def require_outside(block: BlockAt, buffer: Buffer, *, is_written: bool) -> None
         if nest.contains(other.place):
             message = f"{who(scope, other)} uses {called(buffer)} in the same loop nest, but the copy goes outside it"
             raise Refusal(message, [where(scope, other)])
-
-
-def reindex(state: State, number: int, buffer: Buffer, is_write: bool, span: Span) -> Outcome:
-    """The block uses a copy of `buffer` that is indexed by its axes, in their order.
-
-    B[i] = A[i * 2 + k]    ->    A_reindex[i, k] = A[i * 2 + k];  B[i] = A_reindex[i, k]
-    """
-    block = state.block(number)
-    node, scope = block.node, block.scope
-    dataflow.require_pipeline(scope)
-    dataflow.require_self_describing(block)
-    dataflow.require_plain_accesses(block.inner, buffer, "reindexed")
-    indices = _only_indices(block, buffer)
-    nest = outermost(block.place)
-    require_outside(block, buffer, is_written=is_write)
-    if is_write:
-        _require_fresh(block, buffer)
-        if clash := shared_cell(block):
-            raise Refusal(f"{clash}, so the copy would not know which is the last", [pointing_at(node)], on_sizes=True)
-    elif touches_of(block.inner, buffer, writes=True):
-        raise Refusal(f"{called(node)} also writes {called(buffer)}, so a copy made before it would go stale")
-    used = [axis for axis in node.axes if axis.var in variables(*indices)]
-    for axis in used:
-        if build.as_int(axis.domain.start) != 0 or (is_write and axis.kind is not AxisKind.SPATIAL):
-            raise Refusal(f"{called(axis.var)} must be a spatial axis that starts at 0", [pointing_at(node)])
-    copy = build.new_buffer(
-        f"{buffer.name}_reindex", buffer.dtype, [axis.domain.extent for axis in used], span, buffer.scope
-    )
-    loops = [shell(f"ax{position}", extent.at(span), span) for position, extent in enumerate(copy.shape)]
-
-    def body(axes: list[Expr]) -> Stmt:
-        renamed = {axis.var: new for axis, new in zip(used, axes, strict=True)}
-        cell = (
-            copy_cell(buffer, indices, copy, [*renamed], span)
-            if is_write
-            else copy_cell(copy, [*renamed], buffer, indices, span)
-        )
-        return substitute(_in_bounds(cell, buffer, indices, block.inner.facts, span), renamed)
-
-    made = elementwise(f"{(buffer if is_write else copy).name}_reindex", loops, body, span)
-    own = tuple(axis.var for axis in used)
-    edits = Edits().allocate(scope, copy).replace(node, redirected(node, buffer, copy, lambda _: own))
-    after = (edits.put_after if is_write else edits.put_before)(nest.stmt, nested(loops, made)).applied(state)
-    if is_write or buffer in scope.block.allocs:
-        _require_written(after, number_of(made), copy if is_write else buffer, exactly=is_write)
-    require_no_new_race(state, after)
-    return Outcome(after, (number_of(made),))
-
-
-def _only_indices(block: BlockAt, buffer: Buffer) -> tuple[Expr, ...]:
-    node = block.node
-    accesses = [each for each in walk(node) if isinstance(each, Load | Store) and each.buffer is buffer]
-    if not accesses:
-        raise Refusal(f"{called(node)} lists {called(buffer)}, but never accesses it", [pointing_at(node)])
-    first = accesses[0]
-    for other in (each for each in accesses if each.indices != first.indices):
-        cells = (f"`{buffer.name}[{', '.join(map(show, each.indices))}]`" for each in (first, other))
-        message = f"{called(node)} must access {called(buffer)} at one place, but has both {' and '.join(cells)}"
-        raise Refusal(message, [Label(other.span, "the second place")])
-    inner = {place.stmt.var for place in block.inner.survey.places if isinstance(place.stmt, For | Bind)}
-    inner |= {var for each in find(node.body, Block) for var in domains(each)}
-    if not inner.isdisjoint(variables(*first.indices)):
-        raise Refusal(f"the indices of {called(buffer)} must use only the axes of {called(node)}", [pointing_at(node)])
-    return first.indices

@@ -183,9 +183,9 @@ def require_only_writer(block: BlockAt, buffers: list[Buffer] | None = None, und
                 )
 
 
-def carried_read(block: BlockAt) -> Touch | None:
+def carried_read(block: BlockAt, buffers: list[Buffer] | None = None) -> Touch | None:
     """A read of what the block writes, other than a reduction's of the cell that its `T.init` has set."""
-    for buffer in outputs_of(block):
+    for buffer in outputs_of(block) if buffers is None else buffers:
         writes = touches_of(block.inner, buffer, writes=True)
         for read in touches_of(block.inner, buffer, writes=False):
             has_init = any(type(each.stmt) is Block and each.stmt.init for each in read.place.outwards())
@@ -213,7 +213,7 @@ def require_regular(block: BlockAt, under: Place | None = None) -> None:
         raise Refusal(message, [Label(read.place.stmt.span, f"{called(read.buffer)} is read here")])
 
 
-def require_complete(block: BlockAt, action: str) -> None:
+def require_spatial(block: BlockAt, action: str) -> None:
     for axis in block.node.axes:
         if axis.kind is AxisKind.REDUCE:
             raise Refusal(
@@ -221,10 +221,14 @@ def require_complete(block: BlockAt, action: str) -> None:
                 "so no one instance of it gives a cell's value",
                 [Label(axis.span, f"{called(axis.var)} is a reduction axis")],
             )
+    require_regular(block)
+
+
+def require_complete(block: BlockAt, action: str) -> None:
+    require_spatial(block, action)
     if block.node.init is not None:
         message = f"{called(block.node)} cannot be {action}: it has a `T.init`"
         raise Refusal(message, [Label(block.node.init.span, "it is here")])
-    require_regular(block)
 
 
 def require_unconditional(place: Place, what: str) -> None:

@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tirls.analysis.ranges import inside
-from tirls.arith import Facts, holds, simplify
+from tirls.arith import Facts, Proved, holds, simplify
 from tirls.diagnostics import Label, Span
 from tirls.ir import Block, Buffer, Expr, If, Load, Stmt, Store, Var, build
 from tirls.ir.printer import show
 from tirls.ir.visit import find, refresh, substitute, variables
 from tirls.schedule.blocks import dataflow
 from tirls.schedule.blocks.accesses import with_accesses
-from tirls.schedule.blocks.boxes import reach
+from tirls.schedule.blocks.boxes import coverage, reach
 from tirls.schedule.blocks.dataflow import foreign, where, who
 from tirls.schedule.blocks.edits import Edits, conjunction, typed
 from tirls.schedule.blocks.inverse import IndexMap, invert
@@ -53,11 +53,11 @@ def compute_inline(state: State, number: int, span: Span) -> Outcome:
     block = state.block(number)
     node, scope = block.node, block.scope
     dataflow.require_pipeline(scope)
-    dataflow.require_complete(block, "inlined")
+    dataflow.require_spatial(block, "inlined")
     dataflow.require_intermediate(block, "inlined")
     dataflow.require_self_describing(block)
     require_steady_inputs(block)
-    store = _only_store(node, node.body, "inlined")
+    store = _only_store(node, _after_init(node), "inlined")
     dataflow.require_plain_accesses(scope, store.buffer, "inlined")
     axes = _axes_from(block, store.indices, variables(store.value), store.buffer, span)
 
@@ -81,7 +81,7 @@ def reverse_compute_inline(state: State, number: int, span: Span) -> Outcome:
     dataflow.require_self_describing(block)
     store = _only_store(node, node.body, "inlined into its producer")
     producer, buffer = _sole_producer(block)
-    body = producer.node.body
+    body = _after_init(producer.node)
     guards, body = ([body.condition], body.then) if type(body) is If and body.otherwise is None else ([], body)
     source = _only_store(producer.node, body, f"merged with {called(node)}")
     loads = [each for each in find(store, Load) if each.buffer is buffer]
@@ -93,12 +93,9 @@ def reverse_compute_inline(state: State, number: int, span: Span) -> Outcome:
         )
     indices = loads[0].indices
     values = _values(node, _axes_from(block, indices, variables(store), buffer, span), source.indices)
-    for (low, high), index in zip(reach(producer, buffer), indices, strict=True):
-        if is_partial(producer.node) or not holds(
-            build.logical_and(build.le(low, index), build.le(index, high)), block.inner.facts
-        ):
-            message = f"some instances of {called(node)} have no cell of {called(buffer)} that is computed for them"
-            raise Refusal(message, [pointing_at(producer.node)], on_sizes=True)
+    if not _is_supplied(block, producer, buffer, indices):
+        message = f"some instances of {called(node)} have no cell of {called(buffer)} that is computed for them"
+        raise Refusal(message, [pointing_at(producer.node)], on_sizes=True)
     if clash := shared_cell(block):
         raise Refusal(f"{clash}, so their order must be kept", [pointing_at(node)], on_sizes=True)
     needed = [inside(values[axis.var], axis.domain.start, axis.domain.extent) for axis in node.axes]
@@ -108,10 +105,35 @@ def reverse_compute_inline(state: State, number: int, span: Span) -> Outcome:
     merged = with_accesses(substitute(store, values), buffer, lambda _: refresh(source.value))
     if (guard := conjunction(guards, span)) is not None:
         merged = If(guard, merged, span=span)
-    new = producer.node.replace(body=merged, reads=None, writes=None)
+    new = producer.node.replace(body=merged, init=None, reads=None, writes=None)
     after = Edits().remove(node).replace(producer.node, new).release(scope, buffer).applied(state)
     require_no_new_race(state, after)
     return Outcome(after)
+
+
+def _after_init(block: Block) -> Stmt:
+    """The body of a block without reduction axes, whose `init` runs before each instance, with that put into it."""
+    if block.init is None:
+        return block.body
+    first, then = (_only_store(block, each, "inlined") for each in (block.init, block.body))
+    cells = {first.indices, then.indices, *(each.indices for each in find(then, Load) if each.buffer is then.buffer)}
+    if first.buffer is not then.buffer or len(cells) > 1:
+        message = f"{called(block)} cannot be inlined: its `T.init` must set the one cell that it then updates"
+        raise Refusal(message, [Label(first.span, "it is here")])
+    return with_accesses(then, then.buffer, lambda _: refresh(first.value))
+
+
+def _is_supplied(block: BlockAt, producer: BlockAt, buffer: Buffer, indices: Sequence[Expr]) -> bool:
+    """Whether the producer writes the cell at `indices` for each instance of the block, needed or not."""
+    for (low, high), index in zip(reach(producer, buffer), indices, strict=True):
+        if not holds(build.logical_and(build.le(low, index), build.le(index, high)), block.inner.facts):
+            return False
+    if not is_partial(producer.node):
+        return True
+    scope = block.scope
+    reads = dataflow.touches_of(scope, buffer, writes=False, under=block.place)
+    always = next(each for each in scope.survey.places if each.stmt is block.node.body).facts
+    return isinstance(coverage(scope, reads[0]._replace(facts=always), scope.survey.places[0]), Proved)
 
 
 def _sole_producer(block: BlockAt) -> tuple[BlockAt, Buffer]:
@@ -127,11 +149,11 @@ def _sole_producer(block: BlockAt) -> tuple[BlockAt, Buffer]:
         )
     producer, buffer = producers[0], produced[0]
     action = f"merged with {name}"
-    dataflow.require_complete(producer, action)
+    dataflow.require_spatial(producer, action)
     dataflow.require_intermediate(producer, action)
     dataflow.require_unconditional(producer.place, called(producer.node))
     dataflow.require_plain_accesses(scope, buffer, "inlined")
-    for read in foreign(block, buffer, writes=False):
+    for read in (each for each in foreign(block, buffer, writes=False) if not producer.place.contains(each.place)):
         message = f"{who(scope, read)} reads {called(buffer)} too, which would no longer be stored"
         raise Refusal(message, [where(scope, read)])
     return producer, buffer

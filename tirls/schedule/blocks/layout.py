@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import TypeVar
 
 from tirls.analysis.ranges import inside
-from tirls.arith import Facts, Refuted, bounds, holds, simplify
+from tirls.arith import Facts, Refuted, bounds, holds, prove, simplify
 from tirls.compiler.passes.rewriting import facts_of
 from tirls.diagnostics import Label, Span
 from tirls.ir import (
@@ -64,6 +64,8 @@ def image_of(mapping: IndexMap, shape: Sequence[Expr], facts: Facts, span: Span)
     for index in indices:
         ends = bounds(index, ranges, facts)
         if ends is None or not holds(build.le(0, ends[0]), facts):
+            if not isinstance(prove(build.le(0, index), within(facts, ranges)), Refuted):
+                raise beyond_reach("tirls cannot tell the range of this index map")
             raise Refusal("an index that the map gives may be negative", [Label(index.span, "this one")], on_sizes=True)
         new_shape.append(simplify(build.add(_highest(index, ends[1]), 1), facts).at(span))
     cells, inverse = invert(indices, ranges, within(facts, ranges), span)
@@ -94,6 +96,8 @@ def transform_layout(
     state: State, number: int, buffer: Buffer, mapping: IndexMap, padding: IndexMap | None, span: Span
 ) -> Outcome:
     """Cell `i` of the buffer moves to `mapping(i)`, in the whole function. `padding` gives the other cells a value."""
+    if mapping.outputs == mapping.inputs and len(mapping.inputs) == len(buffer.shape):
+        return Outcome(state)
     scope = _owner(state, buffer)
     dataflow.require_plain_accesses(scope, buffer, "laid out anew")
     image = image_of(mapping, buffer.shape, scope.facts, span)

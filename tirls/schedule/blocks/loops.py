@@ -21,7 +21,7 @@ from tirls.schedule.blocks.refusal import Refusal, called, pointing_at
 from tirls.schedule.blocks.state import Handle, LoopAt, Outcome, State
 
 
-def _require_plain(loop: For, action: str) -> None:
+def require_plain(loop: For, action: str) -> None:
     if loop.attrs or loop.kind is LoopKind.THREAD:
         mark = f"is bound to {loop.thread}" if loop.thread else f'has the annotation "{loop.attrs[0][0]}"'
         raise Refusal(f"{called(loop)} {mark}, so it can no longer be {action}; do that first", [pointing_at(loop)])
@@ -96,7 +96,7 @@ def split(
     """
     at = state.loop(var)
     loop, facts = at.node, at.place.facts
-    _require_plain(loop, "split")
+    require_plain(loop, "split")
     if sum(each is None for each in factors) > 1:
         raise Refusal("only one factor may be `None`, since the others must determine it")
     given = [build.cast(each, var.dtype).at(span) for each in factors if each is not None]
@@ -124,7 +124,7 @@ def split(
     return _rebuilt(state, at, loops, loop.body, {var: value}, guard, keep_units)
 
 
-def _require_only_child(outer: For, inner: For) -> None:
+def require_only_child(outer: For, inner: For) -> None:
     if outer.body is inner:
         return
     below = [each for each in substatements(outer) if each is not outer]
@@ -154,9 +154,9 @@ def fuse(state: State, names: Sequence[Var], keep_units: bool, span: Span) -> Ou
     for outer, inner in pairwise(loops):
         if outer is inner:
             raise Refusal(f"{called(outer)} is listed twice")
-        _require_only_child(outer, inner)
+        require_only_child(outer, inner)
     for loop in loops:
-        _require_plain(loop, "fused")
+        require_plain(loop, "fused")
         _require_independent_range(loop, loops)
     extent = simplify(reduce(build.mul, (loop.extent for loop in loops)), top.place.facts)
     fused = shell("_".join(each.name for each in names) + "_fused", extent.at(span), span)
@@ -186,7 +186,7 @@ def reorder(state: State, names: Sequence[Var], span: Span) -> Outcome:
             raise Refusal(message, [pointing_at(each.node), pointing_at(other.node)])
     band = [*bottom.place.loops(top.place.order), bottom.node]
     for outer, inner in pairwise(band):
-        _require_only_child(outer, inner)
+        require_only_child(outer, inner)
     incoming = iter(given)
     order = [next(incoming).node if loop.var in names else loop for loop in band]
     if all(old is new for old, new in zip(band, order, strict=True)):
@@ -245,3 +245,11 @@ def _require_spatial(loop: LoopAt, place: Place, action: str, *, may_reduce: boo
             is_plain = var not in variables(*(each.value for each in block.axes if each is not axis))
             reason = f", so {pair}" if is_plain and build.as_int(loop.node.extent) != 1 else ""
             raise Refusal(f"{start}, a reduction axis of {called(block)}{reason}; use `rfactor` first", declared)
+
+
+def reorder_axes(state: State, number: int, order: Sequence[int], span: Span) -> Outcome:
+    """The block declares its axes in another order. Its loops stay as they are."""
+    node = state.block(number).node
+    if sorted(order) != list(range(len(node.axes))):
+        raise Refusal(f"the order must name each of the {len(node.axes)} axes of {called(node)} once, from 0")
+    return Outcome(Edits().replace(node, node.replace(axes=tuple(node.axes[at] for at in order))).applied(state))

@@ -7,27 +7,25 @@ from enum import Enum, auto
 from itertools import product
 
 from tirls.analysis.regions import Limits, Place, Touch, width
-from tirls.arith import Facts, Refuted, Undecided, bounds, holds, simplify
+from tirls.arith import Facts, bounds, holds, simplify
 from tirls.diagnostics import Span
-from tirls.ir import AxisKind, Buffer, Expr, Range, Seq, Var, build
+from tirls.ir import Buffer, Expr, Range, Seq, Var, build
 from tirls.ir.visit import substitute, variables
 from tirls.schedule.blocks import dataflow
 from tirls.schedule.blocks.boxes import (
-    coverage,
-    coverage_so_far,
     footprint,
     idle_steps,
     last_of,
     loops_over,
-    missing_cell,
     reach,
     swept,
 )
-from tirls.schedule.blocks.dataflow import foreign, touches_of, where, who
+from tirls.schedule.blocks.dataflow import foreign, where, who
 from tirls.schedule.blocks.edits import Edits, conditions_of, conjunction, nested
 from tirls.schedule.blocks.inverse import IndexMap, invert
-from tirls.schedule.blocks.legality import cells_in, repetition, require_no_new_race, require_steady_inputs, shared_cell
-from tirls.schedule.blocks.refusal import Refusal, beyond_reach, called, pointing_at
+from tirls.schedule.blocks.legality import cells_in, require_no_new_race, require_steady_inputs, shared_cell
+from tirls.schedule.blocks.readiness import require_final_values, require_ready, require_single_pass
+from tirls.schedule.blocks.refusal import Refusal, called, pointing_at
 from tirls.schedule.blocks.state import BlockAt, LoopAt, Outcome, State, domains, own_condition, within
 
 
@@ -64,7 +62,7 @@ def compute_at(state: State, number: int, var: Var, keep_units: bool, index: int
         wanted = {each: _around(ends, other[each], loop) for each, ends in wanted.items() if each in other}
     after = _moved(state, block, loop, wanted, keep_units, index, span)
     tiled = [each for each in dataflow.producers_of(block) if not shared.isdisjoint(loop.var for loop in each.loops)]
-    _require_ready(after, number, [buffer for each in tiled for buffer in dataflow.outputs_of(each)], None)
+    require_ready(after, number, [buffer for each in tiled for buffer in dataflow.outputs_of(each)], None)
     require_no_new_race(state, after)
     return Outcome(after)
 
@@ -87,13 +85,14 @@ def reverse_compute_at(state: State, number: int, var: Var, keep_units: bool, in
         try:
             wanted, picks = _enabled(block, loop, produced[leading], manner, span) if produced else ({}, [])
             after = _moved(state, block, loop, wanted, keep_units, index, span, picks)
-            _require_ready(after, number, produced, var, so_far=manner is not _Manner.TILE)
+            require_ready(after, number, produced, var, so_far=manner is not _Manner.TILE)
+            require_final_values(after.block(number), var)
         except Refusal as refusal:
             refusals.append(refusal)
             continue
         if (wanted or picks) and (clash := shared_cell(block)):
             raise Refusal(f"{clash}, so their order must be kept", [pointing_at(block.node)], on_sizes=True)
-        _require_single_pass(after.block(number), {*wanted, *variables(*picks)})
+        require_single_pass(after.block(number), {*wanted, *variables(*picks)})
         require_no_new_race(state, after)
         return Outcome(after)
     raise refusals[0]
@@ -225,48 +224,3 @@ def _moved(
     if position < len(parts):
         return edits.put_before(parts[position].stmt, new).applied(state)
     return edits.put_after(parts[-1].stmt, new).applied(state)
-
-
-def _require_ready(
-    state: State, number: int, buffers: Sequence[Buffer], var: Var | None, *, so_far: bool = False
-) -> None:
-    """All that the block reads of `buffers` has been written, and with a loop `var`, in the same iteration.
-
-    With `so_far`, an earlier iteration will do too.
-    """
-    block = state.block(number)
-    scope = block.scope
-    under = scope.survey.places[0] if var is None else scope.loops[var].place
-    for read in (each for buffer in buffers for each in touches_of(scope, buffer, writes=False, under=block.place)):
-        verdict = coverage_so_far(scope, read, under) if so_far else coverage(scope, read, under)
-        if isinstance(verdict, Refuted):
-            writer = touches_of(scope, read.buffer, writes=True)[0]
-            raise Refusal(
-                f"{called(block.node)} would read {missing_cell(read, verdict)}, which {who(scope, writer)} "
-                "does not write in that iteration",
-                [where(scope, read), where(scope, writer)],
-                on_sizes=True,
-            )
-        if isinstance(verdict, Undecided) and var is not None:
-            raise beyond_reach(
-                f"tirls cannot tell whether each iteration of {called(var)} writes all of {called(read.buffer)} "
-                f"that {called(block.node)} then reads"
-            )
-
-
-def _require_single_pass(block: BlockAt, wanted: set[Var]) -> None:
-    """A reduction that is spread over the iterations of outer loops takes each step once, and its first one first."""
-    spread = [axis for axis in block.node.axes if axis.kind is AxisKind.REDUCE and axis.var in wanted]
-    if not spread:
-        return
-    if pair := repetition(block, block.loops):
-        raise Refusal(
-            f"{pair} would both run one step of the reduction in {called(block.node)}, and so count it twice",
-            [pointing_at(block.node)],
-            on_sizes=True,
-        )
-    starts: dict[Var, Expr] = {each.var: each.start for each in block.loops}
-    for axis in spread:
-        if not holds(build.le(substitute(axis.value, starts), axis.domain.start), block.scope.facts):
-            message = f"the reduction in {called(block.node)} would not begin with its `T.init`"
-            raise Refusal(message, [pointing_at(block.node)])

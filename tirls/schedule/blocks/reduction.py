@@ -15,7 +15,17 @@ from tirls.schedule.blocks.edits import Edits, axis_over, conditions_of, conjunc
 from tirls.schedule.blocks.legality import require_no_new_race, require_once
 from tirls.schedule.blocks.reducers import Reduction
 from tirls.schedule.blocks.refusal import Refusal, called, pointing_at
-from tirls.schedule.blocks.state import BlockAt, LoopAt, Outcome, State, derived, number_of, numbered, with_other_axes
+from tirls.schedule.blocks.state import (
+    BlockAt,
+    LoopAt,
+    Outcome,
+    State,
+    annotations_of,
+    derived,
+    number_of,
+    numbered,
+    with_other_axes,
+)
 
 
 def init_nest(block: Block, loops: Sequence[For], span: Span, *, suffix: str) -> tuple[list[For], Block]:
@@ -68,6 +78,7 @@ def decompose_reduction(state: State, number: int, var: Var, span: Span) -> Outc
     inner = block.place.loops(loop.place.order)
     require_once(block, inner)
     loops, first = init_nest(node, inner, span, suffix="_init")
+    first = first.replace(attrs=(*annotations_of(node), *first.attrs))
     facts = loop.place.facts
     for each in loops:
         facts = facts.within(each.var, each.start, each.extent)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from math import isqrt, prod
 from random import Random
 
@@ -58,7 +59,8 @@ def partitioned_tile(extent: int | None, count: int, position: int, multiple: in
     return [a * b for a, b in zip(free, forced, strict=True)]
 
 
-def compute_locations(state: State, number: int, span: Span) -> dict[int, Var | None]:
+@lru_cache(16)  # a tuner samples from one state many times
+def compute_locations(state: State, number: int, span: Span) -> Mapping[int, Var | None]:
     """Where the block may be computed: `INLINED`, `AT_ROOT`, or at its first consumer's loop of that depth."""
     found: dict[int, Var | None] = {}
     with suppress(Refusal):

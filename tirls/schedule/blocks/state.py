@@ -36,8 +36,13 @@ def numbered(block: Block) -> Block:
 
 
 def is_partial(block: Block) -> bool:
-    """Whether, as its author wrote it, it skips part of its domain. Then no loops can be made from that domain."""
+    """Whether, as written or after a step, it skips part of its domain. Then no loops can be made from that domain."""
     return _PARTIAL in dict(block.attrs)
+
+
+def as_partial(block: Block) -> Block:
+    """`block`, now that its loops skip part of its domain."""
+    return block.replace(attrs=tuple((dict(block.attrs) | {_PARTIAL: True}).items()))
 
 
 def own_condition(block: Block) -> Expr | None:
