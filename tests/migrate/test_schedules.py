@@ -91,3 +91,49 @@ def test_the_script_is_in_the_spelling_of_the_release(release):
 
 def test_a_release_that_has_schedules_keeps_them():
     assert migrated(DOUBLE + "double(8)\n", to="0.19")[0] == DOUBLE + "double(8)\n"
+
+
+PLAIN = "".join(line for line in DOUBLE.splitlines(keepends=True) if "s[y]" not in line)
+
+
+def test_a_schedule_without_primitives_needs_no_sizes():
+    new, found = migrated(PLAIN)
+    assert found.is_complete and "create_schedule" not in new
+    assert 'tvm.build(tvm.te.create_prim_func([x, y]).with_attr("global_symbol", "double"), target="llvm")' in new
+
+
+@pytest.mark.parametrize(
+    "use", ["tune(s)", "if n:\n        s = other()", "def later():\n        s[y].unroll(0)", "s = better(s)"]
+)
+def test_a_schedule_that_other_code_may_change_is_not_taken_for_one_without_primitives(use):
+    new, found = migrated(PLAIN.replace("    return", f"    {use}\n    return"))
+    assert "create_schedule" in new and not found.is_complete
+
+
+ROW_MAXIMA = """\
+import tvm
+from tvm import te
+x = te.placeholder((9, 70), name="x")
+k = te.reduce_axis((0, 70), "k")
+y = te.compute((9,), lambda i: te.max(x[i, k], axis=k), name="y")
+s = te.create_schedule(y.op)
+steps, lanes = s[y].split(k, factor=32)
+blocks, rows = s[y].split(y.op.axis[0], factor=4)
+for axis, thread in [(blocks, "blockIdx.x"), (rows, "threadIdx.y"), (lanes, "threadIdx.x")]:
+    s[y].bind(axis, te.thread_axis(thread))
+tvm.build(s, [x, y], "cuda")
+"""
+
+
+def test_tvm_joins_the_threads_of_a_reduction_with_guards():
+    import tvm.s_tir
+
+    new, found = migrated(ROW_MAXIMA)
+    assert found.is_complete
+    module = tvm.script.from_source(new[new.index("@tvm") : new.index("s = Module")].replace("tvm.script.", "I."))
+    assert "tvm_thread_allreduce" in tvm.s_tir.transform.LowerCrossThreadReduction()(module).script()
+
+
+def test_guards_that_would_make_tvm_race_keep_the_schedule():
+    new, found = migrated(ROW_MAXIMA.replace("for axis", "s[y].split(steps, factor=2)\nfor axis"))
+    assert "create_schedule" in new and "would not join the threads" in remaining(found)[0]

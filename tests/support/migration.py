@@ -219,6 +219,27 @@ SCRIPTS = {
             f(tvm.nd.array(x), y)
             np.testing.assert_array_equal(y.asnumpy(), np.floor(x * gain + 0.5))
     """,
+    "no_primitives": """
+        import numpy as np
+        import tvm
+        from tvm import te
+
+        @tvm.register_func("migrated.negate")
+        def negate(x, y):
+            y.copyfrom(-x.asnumpy())
+
+        def make(n):
+            x = te.placeholder((n,), name="x")
+            y = te.extern((n,), [x], lambda ins, outs: tvm.tir.call_packed("migrated.negate", ins[0], outs[0]))
+            z = te.compute((n,), lambda i: te.round(y[i]), name="z")
+            s = te.create_schedule(z.op)
+            print(tvm.lower(s, [x, z], simple_mode=True))
+            return tvm.build(s, [x, z], "llvm", name="negated")
+
+        out = tvm.nd.empty((2,))
+        make(2)["negated"](tvm.nd.array(np.array([0.5, -2.5], "float32")), out)
+        assert out.numpy().tolist() == [-1, 3]
+    """,
     "sizes_in_tensors": """
         import numpy as np
         import tvm

@@ -161,6 +161,18 @@ def build_with(job: Job, call: nodes.Call, module: str) -> None:
     edits.replace(call.span, f"{edits.text(call.func)}({module}{f', target={text}' if text else ''})")
 
 
+def build_unscheduled(job: Job, call: nodes.Call) -> None:
+    """`call` builds or lowers a schedule that has no primitives."""
+    is_build = job.reading.api(call) == "tvm.build"
+    tensors, name = argument(call, 1, "args"), argument(call, 5 if is_build else 2, "name")
+    func = f"{job.spelled('tvm.te.create_prim_func', call)}({job.edits.text(tensors or call)})"
+    func += f'.with_attr("global_symbol", {job.edits.text(name)})' if name else ""
+    if is_build:
+        build_with(job, call, func)
+    else:
+        job.edits.replace(call.span, f"{job.spelled('tvm.IRModule', call)}.from_expr({func})")
+
+
 def _rewrite_build(job: Job, call: nodes.Call) -> None:
     source, name = argument(call, 0, "inputs", "mod"), argument(call, 5, "name")
     seen = job.reading.values(source)

@@ -53,6 +53,7 @@ class Job:
         self.dropped: set[nodes.Node] = set()  # statements and expressions that are gone, with all that is in them
         # The calls that made or built a schedule, each with the module that it gives; None is its own argument.
         self.rebuilt: dict[nodes.Node, str | None] = {}
+        self.unscheduled: set[nodes.Call] = set()  # builds that take `te.create_prim_func` in a schedule's place
         self.rounder: str | None = None  # the function that rounds as older releases did, once it is defined
         self.lowered: dict[str, PrimFunc] = {}  # by its class, each new module that only `tvm.lower` had asked for
         self.excused: set[nodes.Node] = set()  # calls that stay as they are, for a reason that has been given

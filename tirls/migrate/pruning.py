@@ -14,7 +14,7 @@ from tirls.edsl.value import Operand
 from tirls.frontend import sites
 from tirls.frontend.values import Function
 from tirls.migrate.job import Job
-from tirls.migrate.reading import parameters
+from tirls.migrate.reading import blocks_of, parameters
 from tirls.parser import nodes
 from tirls.schedule import te
 
@@ -23,12 +23,6 @@ _COMPOUND = (nodes.If, nodes.For, nodes.While, nodes.With)
 _IDLE = (nodes.Pass, nodes.Continue, nodes.Break)
 _DEFINITIONS = (te.Tensor, te.Operation, te.Schedule, te.Reducer, te.TensorIntrin, Operand, BufferValue)
 _TEMPLATES = ("tvm.autotvm.template", "tvm.autotvm.register_topi_compute", "tvm.autotvm.register_topi_schedule")
-
-
-def _blocks(node: nodes.Node) -> Iterator[tuple[nodes.Stmt, ...]]:
-    for name in ("body", "orelse", "finalbody"):
-        if isinstance(block := getattr(node, name, None), tuple) and block:
-            yield block
 
 
 def _header(statement: nodes.Node) -> Iterator[nodes.Node]:
@@ -184,7 +178,7 @@ class Pruner:
         self, statement: nodes.Stmt, gone: set[nodes.Stmt], doomed: set[nodes.Stmt], working: set[nodes.Stmt]
     ) -> bool:
         if isinstance(statement, _COMPOUND):
-            inside = [each for block in _blocks(statement) for each in block]
+            inside = [each for block in blocks_of(statement) for each in block]
             is_hollow = all(each in gone or isinstance(each, _IDLE) for each in inside)
             return is_hollow and (statement in doomed or not gone.isdisjoint(inside))
         if statement not in doomed or not isinstance(statement, _SIMPLE):
@@ -199,7 +193,7 @@ class Pruner:
 
     def finish(self) -> None:
         job = self.job
-        if not job.rebuilt:
+        if not job.dropped:
             return
         before = self._count_reads(set())
         job.dropped |= self._removed | self._emptied
@@ -270,7 +264,7 @@ class Pruner:
         )
 
     def _delete(self, node: nodes.Node) -> None:
-        for block in _blocks(node):
+        for block in blocks_of(node):
             is_empty = all(each in self.job.dropped for each in block) and type(node) is not nodes.Module
             for (is_dropped, _), group in groupby(block, lambda each: (each in self.job.dropped, each.span.anchor)):
                 first, *rest = group  # several, if `;` joins them

@@ -185,6 +185,12 @@ def is_tvm(path: str) -> bool:
     return path.partition(".")[0] in (*ROOTS.members, "vta")
 
 
+def blocks_of(node: nodes.Node) -> Iterator[tuple[nodes.Stmt, ...]]:
+    for name in ("body", "orelse", "finalbody"):
+        if isinstance(block := getattr(node, name, None), tuple) and block:
+            yield block
+
+
 def parameters(function: nodes.Node | None) -> list[str]:
     if not isinstance(function, nodes.FunctionDef | nodes.Lambda):
         return []

@@ -55,7 +55,7 @@ def _rewrite(text: str, path: str, origin: Release | None, target: Release, work
     for fault in reading.evaluation.parsed.diagnostics:
         raise MigrationError(fault.message, reading.evaluation.sources.locate(fault.span))
     job = Job(reading, target, lambda text: script(text, reading.evaluation.release))
-    if target >= WITHOUT_STAGES and (reading.creations or reading.builds):
+    if target >= WITHOUT_STAGES:
         convert_schedules(job, lambda module: script(module, LATEST).text)
     walk(job)
     job.finish()

@@ -17,7 +17,8 @@ from tirls.ir.printer.expressions import quoted
 from tirls.migrate.job import Job, argument, build_argument, is_spread
 from tirls.migrate.pruning import Pruner
 from tirls.migrate.reading import Visit, parameters
-from tirls.migrate.script import module_text, with_aliases
+from tirls.migrate.script import Untranslatable, for_tvm, module_text, with_aliases
+from tirls.migrate.unscheduled import is_creation, plain_builds
 from tirls.parser import nodes
 from tirls.schedule import te
 
@@ -33,6 +34,9 @@ class _Obstacle(Exception):
 
 def convert_schedules(job: Job, respell: Callable[[str], str]) -> None:
     """`respell` takes a module, as 0.27 has it, to the target release."""
+    plain = {each: plain_builds(job, each) for each in job.reading.nodes if is_creation(each, job)}
+    if not (plain or job.reading.creations or job.reading.builds):
+        return
     pruner = Pruner(job)
     for made, built in _families(job):
         try:
@@ -40,8 +44,9 @@ def convert_schedules(job: Job, respell: Callable[[str], str]) -> None:
             if (blocker := pruner.remove({each.schedule for own in made.values() for each in own})) is not None:
                 raise _Obstacle(blocker, "this needs the schedule or its axes")
         except _Obstacle as obstacle:
-            job.remark(obstacle.node, f"this schedule is not turned into TVMScript: {obstacle}")
-            job.excused.update(made, built)
+            if not (made and all(map(plain.get, made))):
+                job.remark(obstacle.node, f"this schedule is not turned into TVMScript: {obstacle}")
+                job.excused.update(made, built)
             continue
         for call, (keys, visits) in choices.items():
             text = _choice(job, call, keys, visits, respell)
@@ -51,6 +56,10 @@ def convert_schedules(job: Job, respell: Callable[[str], str]) -> None:
         job.rebuilt |= {call: None for call in built if call not in choices}
         for call in (*made, *built):
             _drop_arguments(job, call, is_build=call in built)
+    for creation, builds in plain.items():
+        if builds and creation not in job.rebuilt and creation not in job.excused:
+            job.unscheduled.update(builds)
+            job.dropped.add(job.reading.parents[creation])
     pruner.finish()
 
 
@@ -108,6 +117,10 @@ def _plan(job: Job, made: _Sites, built: _Sites) -> dict[nodes.Call, tuple[list[
                 reason = hole.reason if hole else "its arguments are not known"
                 advice = "; give it values with `# tirls: example name(...)`" if "nothing calls" in reason else ""
                 raise _Obstacle(call, reason + advice)
+            try:
+                for_tvm(each.func)
+            except Untranslatable as problem:
+                raise _Obstacle(call, str(problem)) from None
             states[each.schedule].append(each)
     for call in made:
         if not all(isinstance(each, te.Schedule) for each in job.reading.values(call)):

@@ -4,11 +4,35 @@ from __future__ import annotations
 
 import re
 
-from tirls.ir import Allocate, Call, Expr, For, LoopKind, PrimFunc, Stmt, build, visit
+from tirls.analysis.reductions import Replacing
+from tirls.analysis.threads import REDUCER
+from tirls.ir import (
+    Allocate,
+    Binary,
+    BinaryOp,
+    Block,
+    BlockAxis,
+    Call,
+    Compare,
+    CompareOp,
+    Expr,
+    For,
+    LoopKind,
+    PrimFunc,
+    Range,
+    Stmt,
+    Var,
+    build,
+    visit,
+)
 from tirls.ir.printer import print_module
 
 _ORIGIN = "The loops of a TE schedule. They do not follow changes to the tensors that they came from."
 _WIDTH = 100
+
+
+class Untranslatable(Exception):
+    """TVM would compute something else from the TVMScript."""
 
 
 class _ForTvm(visit.Rewriter):
@@ -21,6 +45,8 @@ class _ForTvm(visit.Rewriter):
     def stmt(self, stmt: Stmt) -> Stmt:
         if type(stmt) is Allocate:
             stmt = stmt.replace(attrs=())
+        if type(stmt) is Block and REDUCER in dict(stmt.attrs):
+            stmt = _across_threads(stmt)
         if type(stmt) is not For:
             return self.descend_stmt(stmt)
         is_sized = build.as_int(stmt.extent) is not None
@@ -45,9 +71,42 @@ class _ForTvm(visit.Rewriter):
         return build.select(is_tie, build.add(value, fraction, span), expr.replace(op="nearbyint"), span)
 
 
+def _across_threads(block: Block) -> Block:
+    """TVM joins the threads only if each guard bounds one whole axis. Otherwise it lets them race, without a word."""
+    block = block.replace(attrs=())
+    refusal = Untranslatable("TVM would not join the threads of a reduction that has these guards or ranges")
+    for guard in build.conjuncts(block.predicate) if block.predicate else ():
+        if type(guard) is not Compare or guard.op is not CompareOp.LT:
+            raise refusal
+        parts = [each for each in block.axes if each.value in visit.variables(guard.a)]
+        operators = {each.op for each in visit.find(guard.a, Binary)}
+        if len({each.kind for each in parts}) != 1 or not operators <= {BinaryOp.ADD, BinaryOp.MUL}:
+            raise refusal
+        var, span = parts[0].var.fresh(parts[0].var.name), guard.span
+        whole = BlockAxis(
+            var, parts[0].kind, Range(build.const(0, var.dtype, span), guard.b, span=span), guard.a, span=span
+        )
+        spelled = visit.substitute(guard.a, {each.value: each.var for each in parts if type(each.value) is Var})
+        axes = (*(each for each in block.axes if not any(each is part for part in parts)), whole)
+        block = Replacing({spelled: var}).rewrite(block.replace(axes=axes))
+        if visit.variables(block) & {each.var for each in parts} or not visit.variables(guard.a) <= {
+            each.value for each in parts
+        }:
+            raise refusal
+    loops = visit.variables(*(each.value for each in block.axes))
+    if any(visit.variables(each.domain) & loops or visit.accessed_buffers(each.domain) for each in block.axes):
+        raise refusal
+    return block
+
+
+def for_tvm(func: PrimFunc) -> PrimFunc:
+    """Raises `Untranslatable`."""
+    return _ForTvm().rewrite(func)
+
+
 def module_text(func: PrimFunc, name: str) -> str:
     """The class `name`, with `func` as its one function, for TVM 0.27."""
-    _, _, *body = print_module([_ForTvm().rewrite(func)]).text.rstrip().split("\n")
+    _, _, *body = print_module([for_tvm(func)]).text.rstrip().split("\n")
     return "\n".join(("@tvm.script.ir_module", f"class {name}:", f"    # {_ORIGIN}", *map(_wrapped, body)))
 
 

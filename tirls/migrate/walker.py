@@ -78,6 +78,8 @@ class _Walker:
             self.host(each, scope)
         if call in job.rebuilt:
             self._rebuild(call, api)
+        elif call in job.unscheduled:
+            host.build_unscheduled(job, call)
         elif scope is not None and api in ("T.load", "T.store"):
             memory.rewrite_access(job, call, scope)
         elif not memory.is_replaced(job, call) and not host.replaces_callee(job, call):
