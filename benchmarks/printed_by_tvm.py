@@ -1,13 +1,10 @@
 """TVMScript as the installed TVM prints it, at each step of its own lowering."""
 
-import re
 from collections.abc import Iterator
-from contextlib import suppress
-from typing import TypeVar
 
 from tests.support.topi_operators import OPERATORS, prim_func
 
-_LAST_PASS = "SplitHostDevice"  # from here on the text is calls into TVM's runtime
+_CUDA = {"kind": "cuda", "arch": "sm_80"}
 _ON_GPU = ("add_broadcast", "sum", "transpose", "matmul", "dense", "batch_matmul", "softmax", "layer_norm", "rms_norm")
 
 
@@ -45,7 +42,7 @@ def _models() -> Iterator[tuple[str, object, str]]:
                 yield f"{type(model).__name__}.{name.name_hint}", func, "llvm"
 
 
-def _dlight() -> Iterator[tuple[str, object, str]]:
+def _dlight() -> Iterator[tuple[str, object, object]]:
     import tvm
     from tvm.s_tir import dlight
 
@@ -57,17 +54,16 @@ def _dlight() -> Iterator[tuple[str, object, str]]:
         *((each, prim_func(each)) for each in _ON_GPU),
         *((name, func) for name, func, _ in _models() if "Transformer.fused_matmul" not in name),
     ]:
-        with tvm.target.Target("cuda"):
-            yield name, rules(tvm.IRModule({"main": func}))["main"], "cuda"
+        with tvm.target.Target(_CUDA):
+            yield name, rules(tvm.IRModule({"main": func}))["main"], _CUDA
 
 
 SOURCES = {"topi": _topi, "nn": _models, "dlight": _dlight}
 
 
 def printed(part: str) -> list[tuple[str, str]]:
-    """Each different text that TVM's own parser accepts, named by its kernel and the pass that led to it."""
+    """Each different text that has a function, named by its kernel and the pass that led to it."""
     import tvm
-    from tvm.script import ir, tirx
 
     texts: dict[str, str] = {}
 
@@ -76,25 +72,17 @@ def printed(part: str) -> list[tuple[str, str]]:
         def __init__(self, name: str) -> None:
             self.kernel = name
 
-        def run_before_pass(self, module: object, info: object) -> None:
-            if _LAST_PASS in info.name:
-                raise StopIteration
+        def run_before_pass(self, module: tvm.IRModule, info: object) -> None:
             self.keep(module, "source")
 
-        def run_after_pass(self, module: object, info: object) -> None:
+        def run_after_pass(self, module: tvm.IRModule, info: object) -> None:
             self.keep(module, info.name.rpartition(".")[2])
 
-        def keep(self, module: object, step: str) -> None:
-            texts.setdefault(module.script(), f"{self.kernel} after {step}")
+        def keep(self, module: tvm.IRModule, step: str) -> None:
+            if len(module.functions):
+                texts.setdefault(module.script(), f"{self.kernel} after {step}")
 
     for name, func, target in SOURCES[part]():
-        with suppress(StopIteration, RuntimeError), tvm.transform.PassContext(instruments=[Recorder(name)]):
+        with tvm.transform.PassContext(instruments=[Recorder(name)]):
             tvm.compile(func.with_attr("global_symbol", "main"), target=target)
-    accepted = []
-    for text, name in texts.items():
-        sizes = {each: TypeVar(each) for each in re.findall(r'TypeVar\("(\w+)"\)', text)}
-        with suppress(Exception):
-            tvm.script.from_source(text[text.index("@I.ir_module") :], {"T": tirx, "I": ir, **sizes})
-            accepted.append((name, text.replace("# from typing", "from typing", 1)))
-    print(f"TVM's parser refuses {len(texts) - len(accepted)} of the {len(texts)} texts that it prints for {part}")
-    return accepted
+    return [(name, text) for text, name in texts.items()]

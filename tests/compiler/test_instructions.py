@@ -199,3 +199,17 @@ def test_wrong_operands_are_errors_and_an_unknown_intrinsic_is_unsupported():
             C[0] = T.call_llvm_intrin("int32", "llvm.x86.rdpid")
             #      ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ info[unsupported]: tirls cannot compile the intrinsic
     """)
+
+
+@pytest.mark.parametrize("target", ["interp", "llvm"])
+def test_a_kernel_for_scalable_vectors_runs_with_the_shortest(target):
+    loaded = check("""
+        @T.prim_func
+        def main(A: T.Buffer((10,), "float32"), B: T.Buffer((10,), "float32")):
+            for i in range(T.ceildiv(10, 4 * T.vscale())):
+                cells = T.meta_var(T.Ramp(i * 4 * T.vscale(), 1, 4 * T.vscale()))
+                mask = T.meta_var(T.get_active_lane_mask("uint1xvscalex4", i * 4 * T.vscale(), 10))
+                T.masked_store(B, T.masked_load("float32xvscalex4", A, cells, mask) * 2.0, cells, mask)
+    """)
+    loaded.build(target=target)(a := np.arange(10, dtype="float32"), b := np.zeros(10, "float32"))
+    np.testing.assert_array_equal(b, 2 * a)

@@ -156,6 +156,8 @@ def promote(a: Expr, b: Expr, span: Span) -> tuple[Expr, Expr]:
     for each in (a, b):
         if each.dtype.kind in ("handle", "void"):
             raise mismatch(each.span, f"a {each.dtype} value is not a number")
+    if a.dtype.is_float and b.dtype.is_float and a.dtype.bits == b.dtype.bits == 8 and a.dtype.kind != b.dtype.kind:
+        raise mismatch(span, f"{a.dtype} and {b.dtype} have no common type; convert one of them")
     dtype = common_type(a.dtype, b.dtype).with_lanes(max(a.dtype.lanes, b.dtype.lanes))
     return cast(a, dtype), cast(b, dtype)
 

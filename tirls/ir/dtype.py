@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal, cast
 
-Kind = Literal["int", "uint", "float", "bfloat", "bool", "handle", "void"]
+from tirls.ir.floats import FORMATS, Format
 
-_SPELLING = re.compile(r"(int|uint|float|bfloat|bool)([1-9]\d?)?(?:x([1-9]\d{0,4}))?")
+Kind = Literal["int", "uint", "float", "bfloat", "bool", "handle", "void"]
+"""Or the whole name of an 8-bit float, such as "float8_e5m2"."""
+
+_SPELLING = re.compile(
+    r"(?:(int|uint|float|bfloat|bool)([1-9]\d?)?|(float8_[a-wyz\d]+|e\dm\d_float8))(?:x([1-9]\d{0,4}))?"
+)
 _WIDTHS = {"int": (8, 16, 32, 64), "uint": (8, 16, 32, 64), "float": (16, 32, 64), "bfloat": (16,), "bool": (1,)}
-_LARGEST = {
-    ("float", 16): 65504.0,
-    ("bfloat", 16): 3.3895313892515355e38,
-    ("float", 32): 3.4028234663852886e38,
-    ("float", 64): 1.7976931348623157e308,
-}
+_OLD_NAMES = {"e4m3_float8": "float8_e4m3fn", "e5m2_float8": "float8_e5m2"}
+_FLOAT8 = frozenset(name for name, form in FORMATS.items() if form.bits == 8)
+_FLOATS = _FLOAT8 | {"float", "bfloat"}
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -33,7 +35,7 @@ class DType:
 
     @staticmethod
     def parse(text: str) -> DType | None:
-        """None for a spelling that is no type, or a type that tirls does not have (float8, int4)."""
+        """None for a spelling that is no type, or a type that tirls does not have (int4, float4)."""
         return _parse(text)
 
     def with_lanes(self, lanes: int) -> DType:
@@ -50,8 +52,18 @@ class DType:
 
     @property
     def is_float(self) -> bool:
-        """bfloat16 included."""
-        return self.kind == "float" or self.kind == "bfloat"
+        """bfloat16 and the 8-bit floats included."""
+        return self.kind in _FLOATS
+
+    @property
+    def is_short_float(self) -> bool:
+        """Whether its arithmetic is done in float32, and then rounded."""
+        return self.bits < 32 and self.kind in _FLOATS
+
+    @property
+    def format(self) -> Format:
+        """Of a float type."""
+        return FORMATS[self.kind if self.bits == 8 else f"{self.kind}{self.bits}"]
 
     @property
     def is_bool(self) -> bool:
@@ -72,7 +84,7 @@ class DType:
 
     @property
     def float_max(self) -> float:
-        return _LARGEST[self.kind, self.bits]
+        return _largest(self)
 
     def wrap(self, value: int) -> int:
         """`value` as this integer type holds it."""
@@ -82,7 +94,7 @@ class DType:
         return ((value - low) & ((1 << self.bits) - 1)) + low
 
     def __repr__(self) -> str:
-        name = self.kind if self.kind in ("bool", "handle", "void") else f"{self.kind}{self.bits}"
+        name = f"{self.kind}{self.bits}" if self.kind in ("int", "uint", "float", "bfloat") else self.kind
         return name if self.lanes == 1 else f"{name}x{self.lanes}"
 
     def __reduce__(self) -> tuple[object, ...]:
@@ -94,13 +106,20 @@ def _shared(kind: Kind, bits: int, lanes: int) -> DType:
     return DType(kind, bits, lanes)
 
 
+@cache
+def _largest(dtype: DType) -> float:
+    return dtype.format.largest
+
+
 def _parse(text: str) -> DType | None:
     if text in ("handle", "void", ""):
         return HANDLE if text == "handle" else VOID
-    found = _SPELLING.fullmatch(text)
+    found = _SPELLING.fullmatch(text.replace("xvscalex", "x"))  # `vscale` is 1
     if found is None:
         return None
-    kind, lanes = found[1], int(found[3] or 1)
+    kind, lanes = found[1] or _OLD_NAMES.get(found[3], found[3]), int(found[4] or 1)
+    if found[3]:
+        return _shared(cast(Kind, kind), 8, lanes) if kind in _FLOAT8 else None
     bits = int(found[2]) if found[2] else {"bool": 1, "bfloat": 16}.get(kind, 32)
     if kind == "uint" and bits == 1:
         kind = "bool"

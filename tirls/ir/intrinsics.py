@@ -24,13 +24,9 @@ PURE = LANEWISE | {
     "isnullptr",  # (handle) -> bool
     "undef",  # (): any value; a store of it may be dropped
 }
-
-EFFECTFUL = frozenset(
-    {
-        "call_extern",  # (StringImm name, arguments...): a C function, which may read and write through pointers
-        "tvm_storage_sync",  # (StringImm scope): a barrier between the threads of a block
-    }
-)
+"""Besides those below, the others are "call_extern", (StringImm name, arguments...), a C function that may read and
+write through pointers; and "tvm_storage_sync", (StringImm scope), a barrier between the threads of a block.
+"""
 
 SHUFFLES = frozenset({"tvm_warp_shuffle", "tvm_warp_shuffle_up", "tvm_warp_shuffle_down", "tvm_warp_shuffle_xor"})
 """(uint32 mask, scalar value, int32 lane or distance, int32 width, int32 warp size): another lane's `value`."""

@@ -8,12 +8,12 @@ from pathlib import Path
 
 from tirls.compiler import llvm
 from tirls.compiler.passes import Lowering, cpu_passes, run_passes
+from tirls.compiler.passes.aliases import with_overlap
+from tirls.compiler.runtime.ffi import is_packed
 from tirls.diagnostics import Diagnostic
 from tirls.ir import PrimFunc
 from tirls.pipeline.backend import Backend, Kernel, Listing, Locate, Written
 from tirls.stack import with_deep_stack
-
-_NO_OVERLAP = ("noalias", "disjoint")
 
 
 class Cpu(Backend):
@@ -25,13 +25,10 @@ class Cpu(Backend):
 
     @cached_property
     def lowering(self) -> Lowering:
-        return run_passes(self.func.replace(attrs=(*self._other_attrs().attrs, ("disjoint", True))), cpu_passes())
-
-    def _other_attrs(self) -> PrimFunc:
-        return self.func.replace(attrs=tuple(each for each in self.func.attrs if each[0] not in _NO_OVERLAP))
+        return run_passes(with_overlap(self.func, allowed=False), cpu_passes())
 
     def _overlapping(self) -> PrimFunc:
-        return with_deep_stack(lambda: run_passes(self._other_attrs(), cpu_passes()).func)
+        return with_deep_stack(lambda: run_passes(with_overlap(self.func, allowed=True), cpu_passes()).func)
 
     @cached_property
     def _module(self) -> llvm.Module:
@@ -53,7 +50,12 @@ class Cpu(Backend):
     def kernel(self) -> Kernel:
         from tirls.compiler.llvm.jit import compile_kernel
 
-        return compile_kernel(self.lowering.func, self._overlapping, self.func)
+        kernel = compile_kernel(self.lowering.func, self._overlapping, self.func)
+        if is_packed(self.func):
+            from tirls.compiler.runtime.packing import with_packing
+
+            return with_packing(kernel, self.func.name)
+        return kernel
 
     def export(self, path: Path, locate: Locate | None, triple: str | None) -> Written:
         from tirls.compiler.llvm.export import export

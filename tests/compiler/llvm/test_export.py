@@ -7,6 +7,7 @@ import subprocess
 import numpy as np
 import pytest
 
+from tests.support.kernels import program
 from tests.support.lowered import HERE, buffer, function, load, loop, number, store, var
 from tirls import ir
 from tirls.compiler.errors import NativeCodeError
@@ -63,6 +64,16 @@ int main(void) {
 
 
 @needs_cc
+def test_a_header_that_the_user_wrote_is_not_replaced(tmp_path):
+    loaded = program('@T.prim_func\ndef main(A: T.Buffer((1,), "int32")):\n    A[0] = 1')
+    loaded.export(tmp_path / "k.o")
+    loaded.export(tmp_path / "k.o")
+    (tmp_path / "k.h").write_text("int mine;")
+    with pytest.raises(ValueError, match="tirls did not write"):
+        loaded.export(tmp_path / "k.o")
+    assert (tmp_path / "k.h").read_text() == "int mine;"
+
+
 def test_a_c_program_calls_a_library_and_an_object(library):
     folder = library.parent
     export(scale(disjoint=True), folder / "strict.o")

@@ -7,9 +7,9 @@ from tests.support.kernels import kernel
 from tests.support.lowering import all_of, loops_around, lowered, shapes
 from tirls import ir
 from tirls.compiler.interpreter import interpret
-from tirls.compiler.passes import CPU_PASSES, run_passes
+from tirls.compiler.passes import cpu_passes, run_passes
 
-PORTABLE = [each for each in CPU_PASSES if each.name not in ("serialize-threads", "plan-storage")]
+PORTABLE = [each for each in cpu_passes() if each.name not in ("serialize-threads", "plan-storage")]
 
 
 def test_an_init_stands_before_its_reduction_without_a_test() -> None:
@@ -231,7 +231,7 @@ def test_shared_scratch_is_per_block_and_local_scratch_per_thread() -> None:
 
 
 def test_a_cpu_has_no_thread_loops() -> None:
-    lowering = run_passes(kernel(THREADED), CPU_PASSES)
+    lowering = run_passes(kernel(THREADED), cpu_passes())
     (found,) = lowering.diagnostics
     assert (found.code, lowering.complete) == ("thread-binding", False)
     assert "blockIdx.x" in found.span.text
@@ -284,5 +284,5 @@ def test_a_buffer_beyond_int32_is_indexed_in_int64_and_still_contiguously() -> N
                 for k in T.vectorized(16):
                     A[i, j * 16 + k] = T.float32(1)
     """)
-    (store,) = all_of(run_passes(func, CPU_PASSES).func, ir.Store)
+    (store,) = all_of(run_passes(func, cpu_passes()).func, ir.Store)
     assert (type(store.indices[0]), store.indices[0].dtype.scalar) == (ir.Ramp, ir.INT64)

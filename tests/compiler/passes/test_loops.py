@@ -6,7 +6,7 @@ import pytest
 from tests.support.kernels import kernel
 from tests.support.lowering import NARROW, WIDE, all_of, lanes, lowered, shapes
 from tirls import ir
-from tirls.compiler.passes import CPU_PASSES, cpu_passes, run_passes
+from tirls.compiler.passes import cpu_passes, run_passes
 from tirls.compiler.passes.unroll import BUDGET
 from tirls.ir.printer import show
 
@@ -72,7 +72,7 @@ def unrolled(header: str, inner: str = "T.unroll(2)") -> ir.PrimFunc:
                     x: T.let = A[j] + i
                     A[j] = x * x
     """)
-    return run_passes(func, CPU_PASSES).func
+    return run_passes(func, cpu_passes()).func
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,7 @@ import pytest
 from tests.support.kernels import kernel
 from tests.support.lowering import all_of, loops_around, lowered
 from tirls import ir
-from tirls.compiler.passes import CPU_PASSES, run_passes
+from tirls.compiler.passes import cpu_passes, run_passes
 from tirls.compiler.passes.plan_storage import ON_STACK
 from tirls.ir.visit import callees
 from tirls.stack import with_deep_stack
@@ -74,12 +74,12 @@ def test_subroutines_are_lowered_too() -> None:
 
 def test_a_function_that_needs_nothing_comes_back_as_it_is() -> None:
     func = function_of(["for i in range(600):", "    A[i] = i"])
-    assert all(after is func for _, after in run_passes(func, CPU_PASSES).steps)
+    assert all(after is func for _, after in run_passes(func, cpu_passes()).steps)
 
 
 def test_each_store_keeps_the_span_of_its_source() -> None:
     func = function_of(["for i in T.unroll(2):", "    for j in T.vectorized(70):", "        A[i * 70 + j] = j"])
-    for _, after in run_passes(func, CPU_PASSES).steps:
+    for _, after in run_passes(func, cpu_passes()).steps:
         assert {store.span for store in all_of(after, ir.Store)} == {all_of(func, ir.Store)[0].span}
 
 
@@ -93,5 +93,5 @@ def test_a_long_sum_and_a_shared_tower_lower() -> None:
         value = ir.build.add(value, store.value)
     inner = func.body.body.replace(body=store.replace(value=value))
     func = func.replace(body=func.body.replace(body=inner))
-    after = with_deep_stack(lambda: run_passes(func, CPU_PASSES).func)
+    after = with_deep_stack(lambda: run_passes(func, cpu_passes()).func)
     assert len(all_of(after, ir.Binary)) < 5000

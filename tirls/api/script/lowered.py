@@ -1,28 +1,26 @@
-"""The names of `T` that lowered code uses: explicit statements, raw pointers and foreign calls."""
+"""The names of `T` that lowered code uses: explicit statements and raw pointers."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 
 from tirls.api.attrs import to_attr, to_attrs
-from tirls.api.calling import checked_call
 from tirls.api.script import loops
 from tirls.api.script.buffers import BufferValue, flat_view, pointer_into, to_buffer, to_pointer, to_region
 from tirls.api.script.builder import Frame, builder
 from tirls.api.script.namespace import T
 from tirls.api.script.types import annotated_type
-from tirls.api.table import ApiFunction
 from tirls.diagnostics import Code, Span, unsupported
-from tirls.edsl import convert, functions
+from tirls.edsl import convert
 from tirls.edsl.host import here, host, target_name
 from tirls.edsl.objects import bad_argument, fault
-from tirls.edsl.value import Operand, PrimExpr, cast, to_argument, to_expr, to_size
+from tirls.edsl.value import Operand, PrimExpr, to_argument, to_expr, to_offset
 from tirls.ir import (
     BOOL,
     HANDLE,
     INT32,
     UINT8,
-    UINT32,
+    UINT64,
     VOID,
     Address,
     Assert,
@@ -84,7 +82,7 @@ def assertion(condition: object, message: object, error_kind: object = "RuntimeE
     if isinstance(message, tuple) and len(message) == 2 and isinstance(message[1], list):
         message = message[1]
     parts = message if isinstance(message, list | tuple) else [message]
-    text = tuple(each.as_expr() if isinstance(each, Operand) else convert.to_name(each, "?") for each in parts)
+    text = tuple(each.as_expr() if isinstance(each, Operand) else convert.to_name(each, " ... ") for each in parts)
     builder().emit(Assert(scalar_condition(condition), text, span=here()))
 
 
@@ -188,6 +186,8 @@ def attr(node: object, attr_key: object = None, value: object = None) -> Frame:
     key = convert.to_str(attr_key, "the key")
     if key in ("thread_extent", "virtual_thread") and isinstance(node, loops.ThreadVariable):
         return loops.launch_thread(node, value)
+    if key in ("thread_extent", "virtual_thread"):
+        convert.known(node)  # it binds a variable that cannot be told
     if key == "reduce_scope" and isinstance(node, Frame):  # a `T.comm_reducer` is its own scope
         return node
     return AttrFrame(to_attr(node.data if isinstance(node, BufferValue) else node), ((key, to_attr(value)),))
@@ -245,6 +245,17 @@ def masked_store(buffer: object, value: object, *indices_and_mask: object) -> No
     builder().emit(to_buffer(buffer).stored(indices, value, mask))
 
 
+@T.declare(dtype_keyword="first")
+def get_active_lane_mask(dtype: object, base: object, limit: object) -> PrimExpr:
+    """The mask of the lanes for which `base + lane < limit`, both read without a sign."""
+    lanes = convert.to_dtype(dtype).lanes
+    first, end = (
+        build.cast(build.cast(each, DType.of("uint", each.dtype.bits)), UINT64)
+        for each in map(to_offset, (base, limit))
+    )
+    return PrimExpr(build.lt(build.ramp(first, build.literal(1, here()), lanes) if lanes > 1 else first, end, here()))
+
+
 def _flat(pointer: object, dtype: DType, index: object, predicate: object) -> tuple[BufferValue, Expr, Expr | None]:
     data, cell = to_pointer(pointer.data if isinstance(pointer, BufferValue) else pointer), to_expr(index)
     last = build.add(cell.base, build.mul(cell.stride, cell.dtype.lanes - 1)) if type(cell) is Ramp else cell
@@ -278,25 +289,32 @@ def address_of(obj: object, span: object = None) -> PrimExpr:
 @T.declare(dtype_keyword="ignored")
 def tvm_access_ptr(ptype: object, data: object, offset: object, extent: object, rw_mask: object) -> PrimExpr:
     """A pointer `offset` elements after `data`."""
-    return pointer_into(to_pointer(data), convert.to_dtype(ptype), to_size(PrimExpr(to_expr(offset)), "an offset"))
+    return pointer_into(to_pointer(data), convert.to_dtype(ptype), to_offset(offset))
 
 
 @T.declare("handle_add_byte_offset", "ptr_byte_offset")
 def handle_add_byte_offset(handle: object, offset: object, dtype: object = None) -> PrimExpr:
     """A pointer `offset` bytes after `handle`."""
-    return pointer_into(to_pointer(handle), UINT8, to_size(PrimExpr(to_expr(offset)), "an offset"))
+    return pointer_into(to_pointer(handle), UINT8, to_offset(offset))
 
 
 @T.declare(dtype_keyword="ignored")
 def isnullptr(x: object, span: object = None) -> PrimExpr:
     """Whether a pointer is null."""
-    return PrimExpr(Call(BOOL, "isnullptr", (to_pointer(x),), span=here()))
+    pointer = to_expr(x)
+    is_plain = pointer.dtype is HANDLE and type(pointer) is not Hole
+    return PrimExpr(Call(BOOL, "isnullptr", (pointer if is_plain else to_pointer(x),), span=here()))
 
 
 @T.declare()
 def undef(dtype: object = "int32") -> PrimExpr:
     """Any value at all. A store of it may be left out."""
     return PrimExpr(Call(convert.to_dtype(dtype), "undef", (), span=here()))
+
+
+@T.declare("start_profile_intrinsic", "end_profile_intrinsic", dtype_keyword="ignored")
+def profile(id: object) -> None:
+    """Marks a stretch of code for TVM's profiler. It changes nothing."""
 
 
 @T.declare(dtype_keyword="ignored")
@@ -306,102 +324,8 @@ def tvm_storage_sync(storage_scope: object, is_load: object = False, num_blocks:
     return PrimExpr(Call(VOID, "tvm_storage_sync", (scope,), span=here()))
 
 
-def _foreign(op: str, dtype: object, name: object, args: tuple[object, ...]) -> PrimExpr:
-    operands = call_arguments((symbol := convert.to_str(name, "the function's name"), *args))
-    if symbol == "__dp4a" and len(args) == 3:
-        return cast(dp4a(*args), dtype)
-    return PrimExpr(Call(convert.to_dtype(dtype), op, operands, span=here()))
-
-
-@T.declare(dtype_keyword="first")
-def call_extern(dtype: object, func_name: object, *args: object, span: object = None) -> PrimExpr:
-    """Calls a C function, which may read and write through the pointers that it is given."""
-    return _foreign("call_extern", dtype, func_name, args)
-
-
-_FAST_CUDA_MATH = {f"__{name}f": name for name in ("exp", "exp10", "log", "log2", "log10", "sin", "cos", "tan")}
-
-
-@T.declare(dtype_keyword="first")
-def call_pure_extern(dtype: object, func_name: object, *args: object, span: object = None) -> PrimExpr:
-    """Calls a C function that has no effects."""
-    if isinstance(func_name, str) and func_name in _FAST_CUDA_MATH and len(args) == 1:
-        return cast(functions.math_call(_FAST_CUDA_MATH[func_name], args[0]), dtype)
-    return _foreign("call_pure_extern", dtype, func_name, args)
-
-
 def unsupported_call(what: str, dtype: DType, values: tuple[object, ...]) -> PrimExpr:
     """Report a call that cannot be compiled, and keep its arguments for the checks."""
     host().report(unsupported(here(), f"tirls cannot compile {what}; the rest of the kernel is still checked"))
     kept = tuple(each for each in values if isinstance(each, Operand | BufferValue))
     return PrimExpr(Hole(dtype, f"it uses {what}", call_arguments(kept), span=here()))
-
-
-@T.declare(dtype_keyword="first")
-def call_intrin(dtype: object, func_name: object, *args: object, span: object = None) -> object:
-    """Calls a built-in function by its full name, such as "tir.exp"."""
-    name = convert.to_str(func_name, "the function's name").rpartition(".")[2]
-    function = T.members[name].value if name in T.members else None
-    if not isinstance(function, ApiFunction):
-        return unsupported_call(f"the intrinsic `{func_name}`", convert.to_dtype(dtype), args)
-    typed = name in ("reinterpret", "call_extern", "call_pure_extern", "undef")
-    result = checked_call(function.__wrapped__, function.label, (dtype, *args) if typed else args, {})
-    return cast(result, dtype) if isinstance(result, PrimExpr) and result.node.dtype is not VOID else result
-
-
-@T.declare("Call")
-def call_node(dtype: object, op: object, args: object, span: object = None) -> object:
-    """Calls a built-in function by its full name."""
-    return call_intrin(dtype, op, *convert.to_items(args, "the arguments"))
-
-
-class _IntrinsicId(PrimExpr):
-    """The number depends on the build of LLVM, so only the name is known."""
-
-    def __init__(self, spelling: str) -> None:
-        super().__init__(Hole(UINT32, "it depends on the number of an LLVM intrinsic", span=here()))
-        self.spelling = spelling
-
-
-@T.declare()
-def llvm_lookup_intrinsic_id(name: object) -> PrimExpr:
-    """Names an intrinsic for `T.call_llvm_intrin`."""
-    return _IntrinsicId(convert.to_str(name, "the intrinsic's name"))
-
-
-@T.declare("call_llvm_intrin", "call_llvm_pure_intrin", dtype_keyword="first")
-def call_llvm_intrin(dtype: object, name: object, *args: object, span: object = None) -> object:
-    """Calls an LLVM intrinsic. tirls has the portable ones, and runs the integer dot products on any target."""
-    from tirls.api.script import llvm_intrinsics
-
-    result, spelling = convert.to_dtype(dtype), name.spelling if isinstance(name, _IntrinsicId) else convert.known(name)
-    if not isinstance(spelling, str):
-        return unsupported_call("an LLVM intrinsic that is given by its number", result, args)
-    made = llvm_intrinsics.call(result, spelling, args)
-    return unsupported_call(f"the intrinsic `{spelling}`", result, args) if made is None else made
-
-
-@T.declare(dtype_keyword="ignored")
-def dp4a(vec1: object, vec2: object, acc: object = 0) -> PrimExpr:
-    """`acc` plus the dot product of two vectors of four bytes."""
-    from tirls.api.script import llvm_intrinsics
-
-    return llvm_intrinsics.dp4a(vec1, vec2, acc)
-
-
-def _declare_runtime_call(name: str, result: DType, doc: str) -> None:
-    def call(*args: object, dtype: object = None, span: object = None) -> PrimExpr:
-        return unsupported_call(f"`T.{name}`, which needs TVM's runtime", result, args)
-
-    call.__doc__ = f"{doc} It needs TVM's runtime, so tirls checks the kernel but does not compile it."
-    T.declare(name)(call)
-
-
-for _prefix in ("call_packed", "call_cpacked", "tvm_call_packed", "tvm_call_cpacked"):
-    for _name in (_prefix, f"{_prefix}_lowered"):
-        _declare_runtime_call(_name, INT32, "Calls a function that is registered with TVM.")
-for _name in ("tvm_stack_alloca", "tvm_stack_make_array", "tvm_stack_make_shape"):
-    _declare_runtime_call(_name, HANDLE, "Makes an argument for a packed call.")
-for _name in ("tvm_struct_get", "tvm_struct_set"):
-    _declare_runtime_call(_name, INT32, "Accesses a field of a runtime structure.")
-_declare_runtime_call("lookup_param", HANDLE, "The address of a linked parameter.")

@@ -10,15 +10,24 @@ from tirls.api.table import existing_names
 from tirls.edsl import convert, functions
 from tirls.edsl.convert import Typed
 from tirls.edsl.host import here, target_name
-from tirls.edsl.objects import ApiObject, bad_argument
+from tirls.edsl.objects import ApiObject, bad_argument, public
 from tirls.edsl.unknown import Unknown
 from tirls.edsl.value import PrimExpr, to_expr
 from tirls.ir import HANDLE, DType, Var
 
 
+class _NewPointer(PrimExpr):
+    """TVM prints a pointer's type as `T.handle("float32").ty`."""
+
+    @property
+    @public
+    def ty(self) -> HandleType:
+        return HandleType("handle")
+
+
 def new_variable(dtype: DType, name: object = None) -> PrimExpr:
     target = target_name(convert.to_name(name, "v"))
-    return PrimExpr(Var(dtype, target.name, span=target.span))
+    return (_NewPointer if dtype is HANDLE else PrimExpr)(Var(dtype, target.name, span=target.span))
 
 
 class TypeName(Typed):
@@ -54,6 +63,11 @@ class HandleType(Typed):
         return self if active_builder() is None else new_variable(HANDLE)
 
     def __getitem__(self, _: object) -> HandleType:
+        return self
+
+    @property
+    @public
+    def ty(self) -> HandleType:
         return self
 
     __iter__ = None
@@ -126,3 +140,15 @@ def pointer_variable(dtype: object, storage_scope: object = "global") -> PrimExp
 def type_annotation(dtype: object) -> TypeName:
     """Names the element type for `T.tvm_access_ptr`."""
     return TypeName(str(convert.to_dtype(dtype)))
+
+
+@T.declare(dtype_keyword="ignored")
+def vscale() -> PrimExpr:
+    """The length of a scalable vector, in units of 128 bits. tirls checks and compiles for a length of 1."""
+    return functions.const(1, "int32")
+
+
+def get_vscale_expr(dtype: object, min_size: object = 128) -> PrimExpr:
+    """How many values of a type fill a scalable vector."""
+    bits = 8 * max(convert.to_dtype(dtype).scalar.bytes, 1)
+    return functions.const(convert.to_int(min_size, "the least size") // bits, "int32")

@@ -244,7 +244,7 @@ class Expressions:
         cell = f"{self.views[load.buffer].cells}[{{0}}]"
         if dtype.is_bool:
             cell += " != 0"
-        elif dtype.is_float and dtype.bits == 16:
+        elif dtype.is_short_float:
             cell = f"{out.ref(numerics.from_bits)}({cell}, {out.ref(dtype.scalar)})"
         if dtype.lanes == 1 and load.mask is None:
             return out.let(cell.format(self.place(load.buffer, load.indices)))
@@ -262,9 +262,12 @@ class Expressions:
         if op == "undef":
             zero = "0.0" if dtype.is_float else "0"
             return zero if dtype.lanes == 1 else out.let(f"[{zero}] * {dtype.lanes}")
-        if op == "reinterpret" and ir.HANDLE not in (dtype, args[0].dtype):
+        if op == "reinterpret" and ir.HANDLE in (dtype, args[0].dtype):
+            raise DiagnosticError(unsupported(call.span, "the interpreter cannot keep a pointer as a number"))
+        if op == "reinterpret":
             types = f"{out.ref(args[0].dtype)}, {out.ref(dtype)}"
-            lanes = f"{out.ref(numerics.reinterpret)}({self._listed(args[0])}, {types})"
+            with self._scope(self._mask if args[0].dtype.lanes == dtype.lanes else None):
+                lanes = f"{out.ref(numerics.reinterpret)}({self._listed(args[0])}, {types})"
             return out.let(lanes if dtype.lanes > 1 else f"{lanes}[0]")
         if op in ("call_extern", "call_pure_extern") and type(args[0]) is ir.StringImm:
             return self._extern(call, args[0].value)

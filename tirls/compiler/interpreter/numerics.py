@@ -13,14 +13,13 @@ import numpy as np
 
 from tirls.ir import BFLOAT16, FLOAT16, FLOAT32, FLOAT64, DType
 
-_NARROW = {FLOAT16: (11, -24), BFLOAT16: (8, -133)}  # significant bits, and the exponent of the smallest subnormal
 _INTEGER_FORMATS = {8: "b", 16: "h", 32: "i", 64: "q"}
 
 
 def cell_format(dtype: DType) -> str:
-    """The `struct` format of one lane in memory. A 16-bit float is kept as its bits."""
+    """The `struct` format of one lane in memory. A short float is kept as its bits."""
     if dtype.is_float:
-        return {16: "H", 32: "f", 64: "d"}[dtype.bits]
+        return {8: "B", 16: "H", 32: "f", 64: "d"}[dtype.bits]
     letter = _INTEGER_FORMATS[max(dtype.bits, 8)]
     return letter if dtype.kind == "int" else letter.upper()
 
@@ -32,17 +31,7 @@ def rounding(dtype: DType) -> Callable[[float], float]:
         return float
     if dtype is FLOAT32:
         return lambda value: array("f", (value,))[0]
-    digits, smallest = _NARROW[dtype]
-    largest = dtype.float_max
-
-    def narrow(value: float) -> float:
-        if not abs(value) < 2 * largest:
-            return value * math.inf
-        unit = max(math.frexp(value)[1] - digits, smallest)
-        result = math.ldexp(round(math.ldexp(value, -unit)), unit)
-        return math.copysign(result if abs(result) <= largest else math.inf, value)
-
-    return narrow
+    return dtype.format.round
 
 
 def round_exactly(value: int | Fraction, dtype: DType) -> float:
@@ -59,13 +48,17 @@ def round_exactly(value: int | Fraction, dtype: DType) -> float:
 def to_bits(value: float, dtype: DType) -> int:
     if not dtype.is_float:
         return int(value) & ((1 << dtype.bits) - 1)
-    letter = {FLOAT16: "<e", FLOAT64: "<d"}.get(dtype, "<f")
+    if dtype.bits == 8:
+        return dtype.format.encode(value)
+    letter = {FLOAT16: "<e", FLOAT64: "<d"}.get(dtype, "<f")  # `struct` keeps more of a NaN's bits than `format` does
     return int.from_bytes(struct.pack(letter, value), "little") >> (16 if dtype is BFLOAT16 else 0)
 
 
 def from_bits(bits: int, dtype: DType) -> float:
     if not dtype.is_float:
         return dtype.wrap(bits)
+    if dtype.bits == 8:
+        return dtype.format.decode(bits)
     if dtype is BFLOAT16:
         bits, dtype = bits << 16, FLOAT32
     letter = {16: "<e", 32: "<f", 64: "<d"}[dtype.bits]

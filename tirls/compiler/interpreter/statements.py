@@ -231,7 +231,7 @@ class Statements:
         self._exprs.views[buffer] = View(source.pointer, source.cells, origin, shape, strides)
 
     def _encoded(self, value: str, scalar: ir.DType) -> str:
-        if scalar.is_float and scalar.bits == 16:
+        if scalar.is_short_float:
             return f"{self.out.ref(numerics.to_bits)}({value}, {self.out.ref(scalar)})"
         return value
 

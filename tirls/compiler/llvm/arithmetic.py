@@ -63,10 +63,14 @@ def every_lane(out: FunctionWriter, condition: Value) -> Value:
 
 
 def widened(out: FunctionWriter, value: Value) -> Value:
-    """A 16-bit float as the float32 in which it is computed; anything else as it is."""
+    """A short float as the float32 in which it is computed; anything else as it is."""
     dtype = value.dtype
-    if not dtype.is_float or dtype.bits != 16:
+    if not dtype.is_short_float:
         return value
+    if dtype.bits == 8:
+        from tirls.compiler.llvm.math import float8  # which is written with this module
+
+        return float8.widen(out, value)
     wide = FLOAT32.with_lanes(dtype.lanes)
     if dtype.kind == "float":
         return convert(out, "fpext", value, wide)
@@ -113,6 +117,10 @@ def _resize_float(out: FunctionWriter, value: Value, dtype: DType) -> Value:
         return convert(out, "fpext" if dtype.bits == 64 else "fptrunc", value, dtype)
     if value.dtype.bits == 64:
         value = _round_to_odd(out, value)
+    if dtype.bits == 8:
+        from tirls.compiler.llvm.math import float8  # which is written with this module
+
+        return float8.narrow(out, value, dtype)
     if dtype.kind == "float":
         return convert(out, "fptrunc", value, dtype)
     bits = convert(out, "bitcast", value, integer_like(value.dtype))

@@ -6,18 +6,27 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from tirls.compiler.llvm.arithmetic import apply, cast, compare, select
-from tirls.compiler.llvm.convention import MESSAGE_OFFSET, Status, is_disjoint
+from tirls.compiler.llvm.convention import MESSAGE_OFFSET, Status, operands
 from tirls.compiler.llvm.entry import RECORD, Entry
 from tirls.compiler.llvm.spelling import Value, constant, in_memory, plain
 from tirls.compiler.llvm.writer import FunctionWriter, ModuleWriter
-from tirls.compiler.runtime.dlpack import HOST_DEVICES, TYPE_CODES
+from tirls.compiler.passes.aliases import is_disjoint
+from tirls.compiler.runtime.ffi import (
+    ANY_BYTES,
+    HOST_DEVICES,
+    OBJECT_HEADER,
+    PAYLOAD,
+    TYPE_CODES,
+    Tensor,
+    TypeIndex,
+    is_packed,
+    type_index,
+)
 from tirls.compiler.runtime.library import MESSAGE_BYTES
 from tirls.ir import BOOL, FLOAT32, FLOAT64, HANDLE, INT32, INT64, UINT8, UINT16, VOID, Buffer, DType, PrimFunc, Var
 from tirls.ir.printer import show
 
-_NONE, _INT, _BOOL, _FLOAT, _POINTER, _DLTENSOR, _TENSOR = 0, 1, 2, 3, 4, 7, 70  # TVM's type indices
-_ANY_BYTES, _PAYLOAD, _OBJECT_HEADER = 16, 8, 24
-_DEVICE, _RANK, _CODE, _BITS, _LANES, _SHAPE, _STRIDES, _BYTE_OFFSET = 8, 16, 20, 21, 22, 24, 32, 40  # in a DLTensor
+_FFI_PARAMS = {"handle": HANDLE, "args": HANDLE, "count": INT32, "result": HANDLE}
 _RAISE = "TVMFFIErrorSetRaisedFromCStr"
 
 
@@ -41,7 +50,7 @@ class Exported:
 
 def c_scalar(dtype: DType) -> DType:
     """The type in which C passes a scalar parameter or result."""
-    return FLOAT32 if dtype.is_float and dtype.bits == 16 else in_memory(dtype)
+    return FLOAT32 if dtype.is_short_float else in_memory(dtype)
 
 
 def c_sizes(buffer: Buffer) -> list[tuple[str, Var]]:
@@ -145,25 +154,39 @@ class _FfiEntry(_ExportedEntry):
 
     def write(self) -> None:
         out, func = self.out, self.func
-        args, count, result = Value(HANDLE, "%args"), Value(INT32, "%count"), Value(HANDLE, "%result")
-        out.define(INT32, ["ptr %handle", args, count, result], before="weak")
+        params = [Value(dtype, f"%{name}") for name, dtype in _FFI_PARAMS.items()]
+        out.define(INT32, params, before="weak")
+        if is_packed(func):
+            self.values.update(zip(operands(func), params, strict=True))
+            self.run()
+            out.do(f"ret {constant(0, INT32) if func.returns is VOID else self.returned(INT32)}")
+        else:
+            self._unpack_and_run(*params[1:])
+        self._raise()
+
+    def _unpack_and_run(self, args: Value, count: Value, result: Value) -> None:
+        out, func = self.out, self.func
         expected = len(func.params)
         self.demand(compare(out, "==", count, expected), f"`{func.name}` takes {expected} arguments, but got ", count)
         for position, param in enumerate(func.params):
-            argument = out.offset(args, position * _ANY_BYTES)
+            argument = out.offset(args, position * ANY_BYTES)
             if isinstance(param, Buffer):
                 self._buffer(param, argument)
             else:
                 self._scalar(param, argument)
         self.run()
-        kind = {"void": _NONE, "bool": _BOOL, "handle": _POINTER, "int": _INT, "uint": _INT}.get(
-            func.returns.kind, _FLOAT
-        )
+        kind = type_index(func.returns)
         out.write(constant(kind, INT64), result)
-        value = constant(0, INT64) if kind == _NONE else self.returned(FLOAT64 if kind == _FLOAT else INT64)
-        out.write(value, result, _PAYLOAD)
+        value = (
+            constant(0, INT64)
+            if kind == TypeIndex.NONE
+            else self.returned(FLOAT64 if kind == TypeIndex.FLOAT else INT64)
+        )
+        out.write(value, result, PAYLOAD)
         out.do("ret i32 0")
 
+    def _raise(self) -> None:
+        out = self.out
         out.start("failed")
         by_kernel = compare(out, "==", out.phi(self.failures), Status.FAILED)
         error = select(out, by_kernel, *(out.module.string(name, out.span) for name in ("RuntimeError", "ValueError")))
@@ -181,26 +204,30 @@ class _FfiEntry(_ExportedEntry):
         return kind
 
     def _tensor(self, kind: Value, argument: Value) -> Value:
-        out, pointer = self.out, self.out.read(HANDLE, argument, _PAYLOAD)
-        return select(out, compare(out, "==", kind, _TENSOR), out.offset(pointer, _OBJECT_HEADER), pointer)
+        out, pointer = self.out, self.out.read(HANDLE, argument, PAYLOAD)
+        return select(out, compare(out, "==", kind, TypeIndex.TENSOR), out.offset(pointer, OBJECT_HEADER), pointer)
 
     def _data(self, tensor: Value) -> Value:
         out = self.out
-        return out.let(HANDLE, f"getelementptr i8, {out.read(HANDLE, tensor)}, {out.read(INT64, tensor, _BYTE_OFFSET)}")
+        return out.let(
+            HANDLE, f"getelementptr i8, {out.read(HANDLE, tensor)}, {out.read(INT64, tensor, Tensor.BYTE_OFFSET)}"
+        )
 
     def _buffer(self, buffer: Buffer, argument: Value) -> None:
         out, needs, dtype = self.out, f"`{buffer.name}` needs", in_memory(buffer.dtype)
-        tensor = self._tensor(self._kind(buffer, argument, "a tensor", _DLTENSOR, _TENSOR), argument)
-        device, rank = out.read(INT32, tensor, _DEVICE), out.read(INT32, tensor, _RANK)
+        tensor = self._tensor(self._kind(buffer, argument, "a tensor", TypeIndex.DLTENSOR, TypeIndex.TENSOR), argument)
+        device, rank = out.read(INT32, tensor, Tensor.DEVICE), out.read(INT32, tensor, Tensor.RANK)
         self.demand(self._among(device, HOST_DEVICES), f"{needs} a CPU tensor, but got DLPack device type ", device)
-        code, bits, lanes = (out.read(t, tensor, at) for t, at in ((UINT8, _CODE), (UINT8, _BITS), (UINT16, _LANES)))
+        code, bits, lanes = (
+            out.read(t, tensor, at) for t, at in ((UINT8, Tensor.CODE), (UINT8, Tensor.BITS), (UINT16, Tensor.LANES))
+        )
         wanted = zip((code, bits, lanes), (TYPE_CODES[buffer.dtype.kind], dtype.bits, dtype.lanes), strict=True)
         same = self.all_of([compare(out, "==", got, needed) for got, needed in wanted])
         self.demand(
             same, f"{needs} dtype {buffer.dtype}, but got DLPack type code ", code, " of ", bits, " bits x ", lanes
         )
         self.demand(compare(out, "==", rank, len(buffer.shape)), f"{needs} rank {len(buffer.shape)}, but got ", rank)
-        shape, strides = out.read(HANDLE, tensor, _SHAPE), out.read(HANDLE, tensor, _STRIDES)
+        shape, strides = out.read(HANDLE, tensor, Tensor.SHAPE), out.read(HANDLE, tensor, Tensor.STRIDES)
         for axis, declared in enumerate(buffer.shape):
             extent = out.read(INT64, shape, 8 * axis)
             what = f"an extent of type {declared.dtype}" if type(declared) is Var else f"extent {show(declared)}"
@@ -216,17 +243,30 @@ class _FfiEntry(_ExportedEntry):
 
     def _scalar(self, var: Var, argument: Value) -> None:
         out, dtype = self.out, var.dtype
-        whole = out.read(INT64, argument, _PAYLOAD)
+        whole = out.read(INT64, argument, PAYLOAD)
         if dtype.is_float:
-            is_float = compare(out, "==", self._kind(var, argument, "a number", _FLOAT, _INT, _BOOL), _FLOAT)
-            number = select(out, is_float, out.read(FLOAT64, argument, _PAYLOAD), cast(out, whole, FLOAT64))
+            is_float = compare(
+                out,
+                "==",
+                self._kind(var, argument, "a number", TypeIndex.FLOAT, TypeIndex.INT, TypeIndex.BOOL),
+                TypeIndex.FLOAT,
+            )
+            number = select(out, is_float, out.read(FLOAT64, argument, PAYLOAD), cast(out, whole, FLOAT64))
             self.values[var] = cast(out, number, dtype)
         elif dtype is HANDLE:
-            kind = self._kind(var, argument, "a pointer or a tensor", _NONE, _POINTER, _DLTENSOR, _TENSOR)
+            kind = self._kind(
+                var,
+                argument,
+                "a pointer or a tensor",
+                TypeIndex.NONE,
+                TypeIndex.POINTER,
+                TypeIndex.DLTENSOR,
+                TypeIndex.TENSOR,
+            )
             raw = cast(out, whole, HANDLE), out.block
-            with out.when(self._among(kind, (_DLTENSOR, _TENSOR))):
+            with out.when(self._among(kind, (TypeIndex.DLTENSOR, TypeIndex.TENSOR))):
                 data = self._data(self._tensor(kind, argument)), out.block
             self.values[var] = out.phi([raw, data])
         else:
-            self._kind(var, argument, "a bool" if dtype is BOOL else "an integer", _INT, _BOOL)
+            self._kind(var, argument, "a bool" if dtype is BOOL else "an integer", TypeIndex.INT, TypeIndex.BOOL)
             self.demand(self.integer(var, whole), f"`{var.name}` needs a value of type {dtype}, but got ", whole)

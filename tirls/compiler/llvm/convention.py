@@ -11,7 +11,6 @@ from tirls.compiler.errors import NativeCodeError
 from tirls.ir import Buffer, PrimFunc, Var
 
 MESSAGE_OFFSET = 8
-_ALIAS_FACTS = ("noalias", "disjoint")
 
 
 class Status(IntEnum):
@@ -32,11 +31,6 @@ def operands(func: PrimFunc) -> list[Var]:
         else:
             found[param] = None
     return list(found)
-
-
-def is_disjoint(func: PrimFunc) -> bool:
-    """Whether the code may assume that no argument overlaps one that is written."""
-    return any(key in _ALIAS_FACTS and value for key, value in func.attrs)
 
 
 def require_plain_interface(func: PrimFunc) -> None:

@@ -12,18 +12,21 @@ from itertools import accumulate
 
 from tirls import ir
 from tirls.compiler.llvm import arithmetic, memory
-from tirls.compiler.llvm.convention import MESSAGE_OFFSET, Status, is_disjoint, operands
+from tirls.compiler.llvm.convention import MESSAGE_OFFSET, Status, operands
 from tirls.compiler.llvm.expressions import refuse
 from tirls.compiler.llvm.spelling import Value, constant, plain
 from tirls.compiler.llvm.statements import StatementEmitter
 from tirls.compiler.llvm.writer import FunctionWriter, ModuleWriter
+from tirls.compiler.passes.aliases import is_disjoint
 from tirls.compiler.passes.bind_arguments import ARGUMENT_CHECKS
+from tirls.compiler.runtime.ffi import LIBRARY
 from tirls.diagnostics import Span
 from tirls.ir import HANDLE, INT32, INT64, VOID, Expr, PrimFunc, Var
 from tirls.ir.visit import children
 
 _C_NAME = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
 _ERROR, _RESULT = Value(HANDLE, "%error"), Value(HANDLE, "%result")
+_LIBRARY = Value(HANDLE, "@__tvm_ffi__library_ctx")
 
 
 @dataclass
@@ -212,6 +215,9 @@ class _Emitter(StatementEmitter):
         if any(each.dtype.lanes > 1 for each in call.args) or call.dtype.lanes > 1:
             raise refuse(call.span, f"vectors cannot be passed to or from the C function `{symbol.value}`")
         out, args = self.out, [self.value(arg) for arg in rest]
+        if symbol.value == LIBRARY:  # TVM sets this variable when it loads the file
+            out.module.declarations.setdefault(LIBRARY, (f"{_LIBRARY.ref} = weak global ptr null", call.span))
+            return out.read(HANDLE, _LIBRARY)
         self._module.externs.setdefault(symbol.value, call.span)
         if symbol.value in ("printf", "snprintf"):
             args = [arithmetic.cast(out, arg, ir.FLOAT64) if arg.dtype.is_float else arg for arg in args]

@@ -13,13 +13,14 @@ from pathlib import Path
 
 from tirls.compiler.errors import NativeCodeError
 from tirls.compiler.llvm.c_entry import Exported, c_entries
-from tirls.compiler.llvm.convention import is_disjoint, require_plain_interface
+from tirls.compiler.llvm.convention import require_plain_interface
 from tirls.compiler.llvm.cpu import CpuModule
-from tirls.compiler.llvm.header import header
+from tirls.compiler.llvm.header import BANNER, header
 from tirls.compiler.llvm.listing import render
 from tirls.compiler.llvm.machine import machine
 from tirls.compiler.llvm.module import Locate, add_kernel, positions
 from tirls.compiler.llvm.spelling import plain
+from tirls.compiler.passes.aliases import is_disjoint
 from tirls.compiler.runtime.library import runtime
 from tirls.ir import PrimFunc
 
@@ -82,6 +83,8 @@ def _place(scratch: Path, path: Path, contents: bytes, header_text: str, triple:
             note = f"no C compiler was found to link with, so {path} was written instead; link it with `{command}`"
     if path.suffix not in (".so", ".o"):
         return Written(made.replace(path))
+    if (old := path.with_suffix(".h")).is_file() and not old.read_bytes().startswith(BANNER.encode()):
+        raise NativeCodeError(f"tirls did not write `{old}`, and will not replace it; choose another name for `{path}`")
     (draft := scratch / "kernel.h").write_text(header_text, encoding="ascii")
     return Written(made.replace(path), draft.replace(path.with_suffix(".h")), note)
 

@@ -190,6 +190,8 @@ class ExpressionEmitter(ABC):
             power = simple_power(self.out, self.value(call.args[0]), exponent.value)
             if power is not None:
                 return power
+        if call.op == "nextafter" and call.dtype.bits == 8:
+            raise refuse(call.span, f"tirls has no `nextafter` for {call.dtype.scalar}")
         if call.op in LANEWISE:
             return lanewise(self.out, call.op, [self.value(arg) for arg in call.args], call.dtype)
         if call.op == "undef":

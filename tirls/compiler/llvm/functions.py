@@ -19,7 +19,7 @@ _TESTS = {"isinf": "==", "isfinite": "<"}
 
 
 def lanewise(out: FunctionWriter, op: str, args: Sequence[Value], dtype: DType) -> Value:
-    """A function of `tirls.ir.intrinsics.LANEWISE`. 16-bit floats are computed in float32."""
+    """A function of `tirls.ir.intrinsics.LANEWISE`. Short floats are computed in float32."""
     first = args[0]
     if op == "reinterpret":
         if HANDLE in (dtype, first.dtype):

@@ -65,9 +65,12 @@ def compile_kernel(
     module = CpuModule()
     symbol = add_kernel(module, lowered)
     if missing := [name for name in module.externs if name not in _offered and not hasattr(ctypes.CDLL(None), name)]:
+        how = (
+            "by importing tvm_ffi" if missing[0].startswith("TVMFFI") else "with ctypes.CDLL(path, ctypes.RTLD_GLOBAL)"
+        )
         raise NativeCodeError(
             f"`{lowered.name}` calls the C function `{missing[0]}`, which is not in this process; "
-            "load its library first, with ctypes.CDLL(path, ctypes.RTLD_GLOBAL)"
+            f"load its library first, {how}"
         )
     long_running = _work(lowered.body, {}) > _TINY
     entry = python_entry(lowered, symbol, np.ndarray, releases_gil=long_running)

@@ -8,10 +8,11 @@ from __future__ import annotations
 from enum import IntEnum
 
 from tirls.compiler.llvm.arithmetic import apply, cast, compare
-from tirls.compiler.llvm.convention import MESSAGE_OFFSET, is_disjoint
+from tirls.compiler.llvm.convention import MESSAGE_OFFSET
 from tirls.compiler.llvm.entry import RECORD, Entry
 from tirls.compiler.llvm.spelling import Value, constant
 from tirls.compiler.llvm.writer import FunctionWriter, ModuleWriter
+from tirls.compiler.passes.aliases import is_disjoint
 from tirls.compiler.runtime.dtypes import numpy_dtype
 from tirls.ir import FLOAT64, HANDLE, INT32, INT64, UINT64, VOID, Buffer, PrimFunc, Var
 

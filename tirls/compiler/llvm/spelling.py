@@ -1,4 +1,4 @@
-"""Types, constants and names as LLVM spells them. A bool is `i1`, but `i8` in memory; a bfloat16 is its bits."""
+"""Types, constants and names in LLVM. A bool is `i1`, but `i8` in memory; a float that it lacks is its bits."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from functools import cache
 from typing import NamedTuple
 
-from tirls.ir import BFLOAT16, FLOAT16, FLOAT32, UINT8, DType
+from tirls.ir import UINT8, DType
 
 _FLOATS = {16: "half", 32: "float", 64: "double"}
 _NOT_PLAIN = re.compile(r"[^A-Za-z0-9_]")
@@ -68,19 +68,10 @@ def vector(values: Iterable[int], scalar: DType) -> Value:
     return Value(scalar.with_lanes(len(items)), f"<{', '.join(items)}>")
 
 
-def _rounded(value: float, dtype: DType) -> float:
-    if dtype.bits == 64 or value == 0 or not abs(value) < 2 * dtype.float_max:
-        return value if dtype.bits == 64 or value == 0 else value * math.inf
-    digits, smallest = {FLOAT32: (24, -149), FLOAT16: (11, -24), BFLOAT16: (8, -133)}[dtype]
-    unit = max(math.frexp(value)[1] - digits, smallest)
-    magnitude = math.ldexp(round(math.ldexp(abs(value), -unit)), unit)
-    return math.copysign(magnitude if magnitude <= dtype.float_max else math.inf, value)
-
-
 def _float_text(value: float, dtype: DType) -> str:
-    value = math.nan if math.isnan(value) else _rounded(float(value), dtype)
-    if dtype is BFLOAT16:
-        return str(struct.unpack("<hh", struct.pack("<f", value))[1])
+    if dtype.kind != "float":
+        return str(integer_like(dtype).wrap(dtype.format.encode(value)))
+    value = dtype.format.round(value)
     if math.isfinite(value) and float(short := f"{value:.6e}") == value:
         return short
     return f"0x{struct.pack('>d', value).hex().upper()}"

@@ -28,7 +28,7 @@ from tirls.compiler.passes.unroll import unroll
 from tirls.compiler.passes.vectorize import vectorize
 from tirls.compiler.passes.widen_vectors import widen_vectors
 
-__all__ = ["CPU_PASSES", "Lowering", "Machine", "Pass", "Report", "cpu_passes", "run_passes"]
+__all__ = ["Lowering", "Machine", "Pass", "Report", "cpu_passes", "run_passes"]
 
 
 def cpu_passes(machine: Machine | None = None) -> tuple[Pass, ...]:
@@ -53,6 +53,3 @@ def cpu_passes(machine: Machine | None = None) -> tuple[Pass, ...]:
         Pass("plan-storage", plan_storage),
         Pass("bind-arguments", bind_arguments, entry_only=True),
     )
-
-
-CPU_PASSES = cpu_passes()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Sequence
-from typing import TypeVar
 
 from tirls import ir
 from tirls.analysis.regions import Limits, Survey, width
@@ -13,7 +12,8 @@ from tirls.compiler.passes.iterations import sharers
 from tirls.compiler.passes.lower_blocks import ALIGN
 from tirls.compiler.passes.manager import Report
 from tirls.compiler.passes.rewriting import (
-    SharedRewriter,
+    AccessRewriter,
+    AnyAccess,
     as_number,
     facts_of,
     is_movable,
@@ -23,8 +23,6 @@ from tirls.compiler.passes.rewriting import (
 )
 from tirls.ir import Allocate, Buffer, Expr, PrimFunc, Stmt, build
 from tirls.ir.visit import variables
-
-_Access = TypeVar("_Access", ir.Load, ir.Store)
 
 _LARGE = 1 << 20  # a bound above this on part of a symbolic extent says little about the real size
 
@@ -119,24 +117,19 @@ def _relative(index: Expr, origin: Expr | None) -> Expr:
     return build.sub(index, origin)
 
 
-class _Reindexer(SharedRewriter):
+class _Reindexer(AccessRewriter):
     def __init__(self) -> None:
         super().__init__()
         self.moved: dict[Buffer, tuple[Buffer, list[Expr | None]]] = {}
 
-    def _access(self, access: _Access) -> _Access:
+    def access(self, access: AnyAccess) -> AnyAccess:
         if access.buffer not in self.moved:
             return access
         buffer, origins = self.moved[access.buffer]
         return access.replace(buffer=buffer, indices=tuple(map(_relative, access.indices, origins)))
 
-    def compound(self, expr: Expr) -> Expr:
-        expr = self.descend(expr)
-        return self._access(expr) if type(expr) is ir.Load else expr
-
     def stmt(self, stmt: Stmt) -> Stmt:
         if type(stmt) is Allocate and stmt.buffer in self.moved:
             attrs = tuple(each for each in stmt.attrs if each[0] != ALIGN)
             return stmt.replace(buffer=self.moved[stmt.buffer][0], attrs=attrs)
-        stmt = self.descend_stmt(stmt)
-        return self._access(stmt) if type(stmt) is ir.Store else stmt
+        return super().stmt(stmt)

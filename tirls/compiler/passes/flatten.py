@@ -3,15 +3,12 @@
 from __future__ import annotations
 
 from functools import reduce
-from typing import TypeVar
 
 from tirls import ir
 from tirls.compiler.passes.manager import Report
-from tirls.compiler.passes.rewriting import SharedRewriter, is_timeless, named, offset_by, scaled_by, shifted
+from tirls.compiler.passes.rewriting import AccessRewriter, AnyAccess, is_timeless, named, offset_by, scaled_by, shifted
 from tirls.ir import INT32, INT64, Buffer, DType, Expr, PrimFunc, Stmt, build
 from tirls.ir.visit import layout_of
-
-_Access = TypeVar("_Access", ir.Load, ir.Store, ir.Address)
 
 
 def flatten(func: PrimFunc, report: Report) -> PrimFunc:
@@ -79,7 +76,7 @@ def _spread(index: Expr, width: int) -> Expr:
     )
 
 
-class _Flattener(SharedRewriter):
+class _Flattener(AccessRewriter):
     def __init__(self) -> None:
         super().__init__()
         self.flat: dict[Buffer, Buffer] = {}
@@ -108,7 +105,7 @@ class _Flattener(SharedRewriter):
                 )
         return self.flat[buffer]
 
-    def _access(self, access: _Access) -> _Access:
+    def access(self, access: AnyAccess) -> AnyAccess:
         buffer, flat = access.buffer, self._flat(access.buffer)
         if flat is buffer:
             return access
@@ -122,17 +119,11 @@ class _Flattener(SharedRewriter):
             index = _spread(index, buffer.dtype.lanes)
         return access.replace(buffer=flat, indices=(index.at(access.indices[0].span if terms else access.span),))
 
-    def compound(self, expr: Expr) -> Expr:
-        expr = self.descend(expr)
-        if type(expr) is ir.Load:
-            return self._access(expr)
-        return self._access(expr) if type(expr) is ir.Address else expr
-
     def stmt(self, stmt: Stmt) -> Stmt:
-        stmt = self.descend_stmt(stmt)
+        stmt = super().stmt(stmt)
         if isinstance(stmt, ir.Allocate | ir.Declare) and (flat := self._flat(stmt.buffer)) is not stmt.buffer:
             stmt = stmt.replace(buffer=flat)
         if isinstance(stmt, ir.Allocate | ir.Declare) and self._captured:
             captured, self._captured = self._captured, []
             return ir.seq([*captured, stmt], stmt.span)
-        return self._access(stmt) if type(stmt) is ir.Store else stmt
+        return stmt

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from tirls import ir
 from tirls.analysis.regions import Survey
@@ -13,8 +13,9 @@ from tirls.compiler.passes.iterations import are_disjoint
 from tirls.compiler.passes.machine import Machine, host_machine
 from tirls.compiler.passes.manager import Report
 from tirls.compiler.passes.rewriting import (
+    AccessRewriter,
+    AnyAccess,
     FactRewriter,
-    SharedRewriter,
     attribute,
     cells_of,
     counted,
@@ -29,8 +30,6 @@ from tirls.compiler.passes.rewriting import (
 )
 from tirls.ir import Allocate, BinaryOp, Buffer, Expr, For, LoopKind, PrimFunc, Stmt, Store, Var, build
 from tirls.ir.visit import variables, walk
-
-_Access = TypeVar("_Access", ir.Load, Store)
 
 _BUSY = 8  # independent sums that keep a core busy: two units, each with four in flight
 _SCALAR_SUMS = 4  # these wait for their loads soon enough
@@ -183,7 +182,7 @@ def _jammed(loop: For, count: int, factor: int, sums: dict[int, _Room]) -> For:
     return counted(group, count // factor, ir.seq(parts, loop.body.span), loop, loop.kind).replace(attrs=loop.attrs)
 
 
-class _Member(SharedRewriter):
+class _Member(AccessRewriter):
     """One iteration of a group, with its own slice of the scratch."""
 
     def __init__(self, var: Var, position: Expr, member: Var, scratch: dict[Buffer, Buffer]) -> None:
@@ -196,15 +195,7 @@ class _Member(SharedRewriter):
     def buffer(self, buffer: Buffer) -> Buffer:
         return self.descend(buffer)
 
-    def _access(self, access: _Access) -> _Access:
+    def access(self, access: AnyAccess) -> AnyAccess:
         if (buffer := self._scratch.get(access.buffer)) is None:
             return access
         return access.replace(buffer=buffer, indices=(self._member.at(access.span), *access.indices))
-
-    def compound(self, expr: Expr) -> Expr:
-        expr = self.descend(expr)
-        return self._access(expr) if type(expr) is ir.Load else expr
-
-    def stmt(self, stmt: Stmt) -> Stmt:
-        stmt = self.descend_stmt(stmt)
-        return self._access(stmt) if type(stmt) is Store else stmt

@@ -23,6 +23,7 @@ from tirls.compiler.passes.rewriting import (
     substatements,
 )
 from tirls.ir import Buffer, Expr, For, Load, LoopKind, PrimFunc, Ramp, Stmt, Store, Var, build
+from tirls.ir.intrinsics import INSTRUCTION
 from tirls.ir.visit import children, variables, walk
 
 _MOST_CELLS = 64
@@ -226,4 +227,5 @@ def _crosses_lanes(node: ir.Node) -> bool:
     """Whether a lane that is not stored could show through this node."""
     if type(node) is Load:
         return node.indices[0].dtype.lanes > 1 and type(node.indices[0]) is not Ramp
-    return type(node) is ir.Shuffle or may_trap(node) or (type(node) is ir.Call and node.op == "reinterpret")
+    is_across = type(node) is ir.Call and node.op in ("reinterpret", INSTRUCTION)
+    return is_across or type(node) is ir.Shuffle or may_trap(node)

@@ -9,7 +9,8 @@ from typing import NamedTuple
 from tirls import ir
 from tirls.compiler.passes.manager import Report
 from tirls.compiler.passes.rewriting import (
-    SharedRewriter,
+    AccessRewriter,
+    AnyAccess,
     as_number,
     named,
     offset_by,
@@ -47,7 +48,7 @@ class _Window(NamedTuple):
         return (*self.starts[:skipped], *map(shifted, own, self.starts[skipped:]))
 
 
-class _Blocks(SharedRewriter):
+class _Blocks(AccessRewriter):
     def __init__(self, func: PrimFunc) -> None:
         super().__init__()
         described = (layout_of(param) if isinstance(param, Buffer) else (param,) for param in func.params)
@@ -66,21 +67,16 @@ class _Blocks(SharedRewriter):
     def buffer(self, buffer: Buffer) -> Buffer:
         return buffer if buffer in self._windows else self.descend(buffer)
 
-    def compound(self, expr: Expr) -> Expr:
-        expr = self.descend(expr)
-        if isinstance(expr, ir.Load | ir.Address) and (window := self._windows.get(expr.buffer)):
-            return expr.replace(buffer=window.source, indices=window.indices(expr.indices))
-        return expr
+    def access(self, access: AnyAccess) -> AnyAccess:
+        window = self._windows.get(access.buffer)
+        return access.replace(buffer=window.source, indices=window.indices(access.indices)) if window else access
 
     def stmt(self, stmt: Stmt) -> Stmt:
         if type(stmt) is Block:
             return self._block(stmt)
         if isinstance(stmt, ir.For | ir.Bind):
             self._bound.add(stmt.var)
-        stmt = self.descend_stmt(stmt)
-        if type(stmt) is ir.Store and (window := self._windows.get(stmt.buffer)):
-            return stmt.replace(buffer=window.source, indices=window.indices(stmt.indices))
-        return stmt
+        return super().stmt(stmt)
 
     def _block(self, block: Block) -> Stmt:
         assert block.init is None, "init_reductions comes first"

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Container, Sequence
+from typing import TypeVar
 
 from tirls import ir
 from tirls.analysis.regions import facts_after
@@ -10,6 +11,8 @@ from tirls.arith import Facts, simplify
 from tirls.ir import BinaryOp, Buffer, Expr, For, Node, PrimFunc, Stmt, Var, build
 from tirls.ir.intrinsics import PURE
 from tirls.ir.visit import Rewriter, layout_of, variables, walk
+
+AnyAccess = TypeVar("AnyAccess", ir.Load, ir.Store, ir.Address)
 
 
 class StmtRewriter(Rewriter):
@@ -40,6 +43,23 @@ class SharedRewriter(Rewriter):
         if (done := self.done.get(id(expr))) is None:
             done = self.done[id(expr)] = expr, self.compound(expr)
         return done[1]
+
+
+class AccessRewriter(SharedRewriter):
+    """Calls `access` for each load, store and address, after rewriting its operands."""
+
+    def access(self, access: AnyAccess) -> AnyAccess:
+        raise NotImplementedError
+
+    def compound(self, expr: Expr) -> Expr:
+        expr = self.descend(expr)
+        if type(expr) is ir.Load:
+            return self.access(expr)
+        return self.access(expr) if type(expr) is ir.Address else expr
+
+    def stmt(self, stmt: Stmt) -> Stmt:
+        stmt = self.descend_stmt(stmt)
+        return self.access(stmt) if type(stmt) is ir.Store else stmt
 
 
 class FactRewriter(StmtRewriter):

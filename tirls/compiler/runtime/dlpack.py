@@ -1,6 +1,6 @@
 """DLPack tensors as NumPy arrays on the same memory.
 
-`numpy.from_dlpack` would refuse bfloat16, and takes every tensor of the older protocol to be read-only.
+`numpy.from_dlpack` would refuse bfloat16 and float8, and takes every tensor of the older protocol to be read-only.
 """
 
 from __future__ import annotations
@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 
 from tirls.compiler.runtime.dtypes import Array, numpy_dtype
+from tirls.compiler.runtime.ffi import HOST_DEVICES, TYPE_CODES
 from tirls.ir import DType
 
-TYPE_CODES = {"int": 0, "uint": 1, "float": 2, "bfloat": 4, "bool": 6}
-HOST_DEVICES = (1, 3, 11, 13)  # the CPU, and the pinned or managed memory of CUDA and ROCm
 _READ_ONLY, _COPIED = 1, 2
 
 
-class _Tensor(ctypes.Structure):
+class DLTensor(ctypes.Structure):
     _fields_ = (
         ("data", ctypes.c_size_t),
         ("device_type", ctypes.c_int32),
@@ -39,7 +38,7 @@ class _Versioned(ctypes.Structure):
         ("manager", ctypes.c_void_p),
         ("deleter", ctypes.c_void_p),
         ("flags", ctypes.c_uint64),
-        ("tensor", _Tensor),
+        ("tensor", DLTensor),
     )
 
 
@@ -68,7 +67,7 @@ def from_dlpack(producer: Any) -> Array:
         managed = _Versioned.from_address(_capsule_pointer(capsule, name))
         tensor, flags = managed.tensor, managed.flags
     elif name == b"dltensor":
-        tensor, flags = _Tensor.from_address(_capsule_pointer(capsule, name)), 0
+        tensor, flags = DLTensor.from_address(_capsule_pointer(capsule, name)), 0
     else:
         raise BufferError("its `__dlpack__` gave no fresh DLPack capsule")
     if tensor.device_type not in HOST_DEVICES:
@@ -88,9 +87,19 @@ def from_dlpack(producer: Any) -> Array:
     return np.asarray(_Loan(capsule, interface)).view(numpy_dtype(dtype))
 
 
-def _dtype(tensor: _Tensor) -> DType:
+def _dtype(tensor: DLTensor) -> DType:
     kind = next((kind for kind, code in TYPE_CODES.items() if code == tensor.code), "unknown")
-    dtype = DType.parse(kind if kind == "bool" else f"{kind}{tensor.bits}")
+    dtype = DType.parse(kind if kind == "bool" or kind.startswith("float8") else f"{kind}{tensor.bits}")
     if dtype is None:
         raise BufferError(f"its elements have DLPack type code {tensor.code} and {tensor.bits} bits")
     return dtype
+
+
+def describe(array: Array) -> DLTensor:
+    """A tensor on the memory of `array`, which must outlive it. Raises `BufferError` if DLPack cannot say that."""
+    dtype = DType.parse(array.dtype.name) if array.dtype.isnative else None
+    if dtype is None or dtype.kind == "void" or any(stride % array.itemsize for stride in array.strides):
+        raise BufferError(f"it has dtype {array.dtype} and strides {array.strides}")
+    numbers = ctypes.c_int64 * array.ndim
+    shape, strides = numbers(*array.shape), numbers(*(stride // array.itemsize for stride in array.strides))
+    return DLTensor(array.ctypes.data, 1, 0, array.ndim, TYPE_CODES[dtype.kind], 8 * dtype.bytes, 1, shape, strides, 0)

@@ -17,6 +17,6 @@ Array: TypeAlias = NDArray[Any]
 @cache
 def numpy_dtype(dtype: DType) -> np.dtype[Any]:
     """The type of one lane. A handle is an address."""
-    if dtype.kind == "bfloat":
+    if dtype.is_float and dtype.kind != "float":
         import_module("ml_dtypes")  # it teaches NumPy the name
     return np.dtype("uintp" if dtype.kind == "handle" else str(dtype.scalar))
