@@ -258,3 +258,16 @@ def test_a_leading_break_is_a_guard():
                 B[i] = A[i]
                 #        ^ error[out-of-bounds]: index 8 is outside `A` (axis 0, extent 8) when i = 8
     """)
+
+
+def test_a_slip_inside_a_loop_whose_length_is_data():
+    check("""
+        @T.prim_func
+        def rows(Starts: T.Buffer((5,), "int32"), Out: T.Buffer((4, 8), "int32")):
+            for row in range(4):
+                for p in range(Starts[row], Starts[row + 1]):
+                    Out[row, p] += 1
+                    for d in range(8):
+                        Out[d, row] += p
+                        #   ^ hint[out-of-bounds]: index 4 is outside `Out` (axis 0, extent 4) when d = 4, if the data
+    """)

@@ -167,3 +167,18 @@ def test_a_recurrence_through_a_blocks_scratch_is_a_race_and_no_missing_write():
                #^^^^^^^ error[data-race]
                 B[i] = sums[i]
     """)
+
+
+def test_a_scalar_that_parallel_iterations_share():
+    check("""
+        @T.prim_func
+        def f(A: T.Buffer((8,), "int32"), B: T.Buffer((8,), "int32")):
+            found, total = -1, 0
+            for i in T.parallel(8):
+                if A[i] > 0:
+                    found = i
+                  # ^^^^^ hint[data-race]: depending on the data
+                total += 1
+              # ^^^^^ error[data-race]: parallel iteration i = 0 writes `total` while i = 1 reads it
+                B[i] = found + total
+    """)

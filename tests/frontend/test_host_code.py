@@ -298,7 +298,9 @@ def test_an_operator_that_an_unknown_base_class_may_have():
 
 def test_what_else_a_module_can_do():
     check("""
+        import tvm
         from tvm.relax import BasePyModule
+        from tvm.script import ir as I, tirx as T
 
         @I.ir_module
         class Module(BasePyModule):
@@ -331,3 +333,14 @@ def test_tvmscript_in_a_function_that_has_no_decorator():
             tx = T.launch_thread("threadIdx.x", 4)
             T.buffer_store(T.Buffer((4,)), 0, [tx * T.int32(1)])
     """)
+
+
+def test_a_loop_that_only_an_unknown_condition_ends():
+    loaded = program("""
+        def walk(start):
+            while True:
+                size = T.int32(4)
+                if start.is_last():
+                    break
+    """)
+    assert loaded.diagnostics == []

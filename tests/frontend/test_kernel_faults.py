@@ -108,8 +108,8 @@ def test_what_tirls_lacks_is_unsupported_and_the_rest_is_checked():
             tmp = T.alloc_buffer((4,), "float32")
             T.ptx.cp_async(tmp.data, A.data, 16)
            #^^^^^ info[unsupported]: tirls cannot compile `T.ptx`
-            T.call_packed("log", A.data)
-           #^^^^^^^^^^^^^^^^^^^^^^^^^^^^ info[unsupported]
+            T.call_cpacked("log", A.data)
+           #^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ info[unsupported]
             for i in range(4):
                 B[i] = tmp[i + 1]
                 #          ^^^^^ error[out-of-bounds]
@@ -248,3 +248,19 @@ def test_a_call_must_pass_the_kernels_asserts(count, codes):
 def test_a_refused_call_is_told_the_shape_as_written():
     with pytest.raises(ArgumentError, match=r"with shape \(n \+ 1,\)"):
         program(CALLED).build("f")(np.zeros((2, 2), "float32"), 1)
+
+
+def test_a_sum_of_floats_that_starts_as_an_integer():
+    text = """
+        @T.prim_func
+        def f(A: T.Buffer((4,), "float32")):
+            total = 0
+            count: T.int32 = 0
+            for i in range(4):
+                total += A[i]
+              # ^^^^^ warning[dtype-mismatch]: `total` is int32, because it starts as `0`
+                count += T.floor(A[i])
+            A[0] = total + count
+    """
+    check(text)
+    assert "total = 0.0\n" in fixed(text)

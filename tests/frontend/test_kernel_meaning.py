@@ -196,3 +196,28 @@ def test_a_python_helper_builds_branches():
                 frame.__exit__(None, None, None)
     """
     assert results("for i in range(4):\n    clamp(A, i, [4, 2])", before=helper) == [1.5, 2, 2, 4]
+
+
+def test_a_helper_names_a_value_with_let():
+    helper = """
+        import tvm
+        def squared(value):
+            x = tvm.tirx.Var("x", "float32")
+            return tvm.tirx.Let(x, value + 0.5, x * x)
+    """
+    assert results("A[0] = squared(A[0]) + squared(A[1])", before=helper)[0] == 13
+
+
+def test_a_view_of_a_pointer_whose_length_nothing_gives():
+    loaded = program("""
+        @T.prim_func
+        def f(p: T.handle("float32")):
+            length = T.int64()
+            A = T.decl_buffer((length,), data=p)
+            A[1] = 7
+            assert A[0] == 0, metadata["text"][0]
+        # Metadata omitted. Use show_meta=True in script() method to show it.
+    """)
+    assert loaded.diagnostics == []
+    loaded.build("f")(array := np.zeros(2, "float32"))
+    assert array.tolist() == [0, 7]

@@ -27,11 +27,12 @@ from tirls.ir import (
     Node,
     Or,
     Select,
+    Stmt,
     Store,
     Var,
     build,
 )
-from tirls.ir.visit import walk
+from tirls.ir.visit import children, walk
 
 _MOST_VISITS = 4  # of one shared subexpression under different guards, which could else take exponential time
 
@@ -50,6 +51,7 @@ class Evaluation(ABC):
         self.block: BlockSite | None = None
         self.calls: tuple[Span, ...] = ()
         self.statement: Store | None = None
+        self._handles: dict[int, frozenset[Var]] = {}
         self._start = root
         self._visits: dict[int, list[Scope]] = {}
 
@@ -80,11 +82,16 @@ class Evaluation(ABC):
 
     def changed_in(self, root: Node) -> Iterator[Memory]:
         """The memories that `root` writes or takes a pointer to."""
-        for node in walk(root):
-            if isinstance(node, Store | Address | Match):
-                node = (node.source.buffer if isinstance(node, Match) else node.buffer).data
-            if type(node) is Var and node in self.pointers:
-                yield self.pointers[node].memory
+        return (self.pointers[data].memory for data in self._handles_in(root) if data in self.pointers)
+
+    def _handles_in(self, root: Node) -> frozenset[Var]:
+        """Kept for each statement, since every loop around it asks."""
+        if (found := self._handles.get(id(root))) is None:
+            parts = children(root)
+            inner = [self._handles_in(each) for each in parts if isinstance(each, Stmt)]
+            own = (root, *walk(*(each for each in parts if not isinstance(each, Stmt))))
+            found = self._handles[id(root)] = frozenset(filter(None, map(_handle, own))).union(*inner)
+        return found
 
     def new_memory(self, origin: Origin, scope: Scope) -> Memory:
         memory = Memory(origin, scope)
@@ -224,6 +231,14 @@ class Evaluation(ABC):
             term = self.terms.of(condition)
             scope = self._in_lanes(condition, scope).assuming(term if outcome else negated(term))
         self._visit(expr, scope)
+
+
+def _handle(node: Node) -> Var | None:
+    if type(node) is Var:
+        return node if node.dtype is HANDLE else None
+    if type(node) is Match:
+        return node.source.buffer.data
+    return node.buffer.data if type(node) is Store or type(node) is Address else None
 
 
 def _is_inert(expr: Expr, depth: int) -> bool:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from enum import Enum, auto
 
@@ -136,18 +136,23 @@ class Scope:
             count += 1
         return count
 
-    def facts_without(self, guards: Iterable[Guard]) -> Facts:
+    def facts_without(self, guards: Iterable[Guard], loops: Collection[Var] = ()) -> Facts:
         dropped = {id(guard.condition) for guard in guards}
         facts = Facts()
         for fact in self.facts.entries():
-            if fact.kind is not FactKind.GUARD or id(fact.exprs[0]) not in dropped:
-                facts = Facts(facts, fact)
+            is_dropped = id(fact.exprs[0]) in dropped if fact.kind is FactKind.GUARD else fact.var in loops
+            facts = facts if is_dropped else Facts(facts, fact)
         return facts
 
-    def facts_if_data_allows(self) -> Facts | None:
-        """The facts without the guards on data; None if data also decides how far a loop runs."""
+    def facts_if_data_allows(self, claim: Expr) -> Facts | None:
+        """The facts without the guards and the loops that data decides. None if `claim` needs to know such a loop."""
         if any(guard.kind is GuardKind.EXIT for guard in self.guards):
             return None
-        if any(self.data_in(loop.start, loop.extent) for loop in self.loops):
+        loose: set[Var] = set()
+        for loop in self.loops:
+            if self.data_in(loop.start, loop.extent) or not loose.isdisjoint(symbols(loop.start, loop.extent)):
+                loose.add(loop.var)
+        kept = (guard.condition for guard in self.guards if guard.kind is not GuardKind.DATA)
+        if loose and not loose.isdisjoint(symbols(claim, *kept)):
             return None
-        return self.facts_without(guard for guard in self.guards if guard.kind is GuardKind.DATA)
+        return self.facts_without((guard for guard in self.guards if guard.kind is GuardKind.DATA), loose)

@@ -219,7 +219,7 @@ def _addressable(slots: list[Slot]) -> Iterator[Requirement]:
 def written_parameters(func: PrimFunc) -> frozenset[int]:
     """The positions of the buffers and handles through which `func` may write.
 
-    A pointer that is handed to a C function counts as written.
+    A pointer that is handed to a C function, or turned into a number, counts as written.
     """
     return _written(func, {})
 
@@ -234,7 +234,7 @@ def _written(func: PrimFunc, callees: dict[int, frozenset[int]]) -> frozenset[in
             origins[node.buffer.data].append(node.source.buffer.data)
         elif isinstance(node, Bind | Let) and node.var.dtype is HANDLE:
             origins[node.var] += _pointers(node.value)
-        elif type(node) is Hole or (type(node) is Call and node.op == "call_extern"):
+        elif type(node) is Hole or (type(node) is Call and node.op in ("call_extern", "reinterpret")):
             pending += _pointers(*node.args)
         elif type(node) is Invoke:
             if id(node.callee) not in callees:

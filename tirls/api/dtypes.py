@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from typing import Any
 
 from tirls.api.table import ApiClass
 from tirls.edsl import convert
@@ -35,6 +36,9 @@ class DataType(convert.Typed):
         """The vector type of these elements."""
         count = convert.to_int(lanes, "a lane count")
         return DataType(self._parts()["element"] + f"x{count}" * (count != 1))
+
+    def __getitem__(self, key: Any) -> str:
+        return self.spelling[key]  # from TVM 0.21 it is a string
 
     def __eq__(self, other: object) -> bool:
         return self.spelling == (other.spelling if isinstance(other, DataType) else other)

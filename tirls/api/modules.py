@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator, Mapping
+from contextvars import ContextVar
 from typing import Self
 
 from tirls.api.attrs import merged, to_attrs
@@ -15,6 +16,9 @@ from tirls.edsl.unknown import Unknowable, Unknown
 from tirls.edsl.value import PrimExpr, to_expr
 from tirls.ir import HANDLE, Buffer, Expr, Hole, Invoke, PrimFunc, Var, build, visit
 from tirls.ir.printer import print_func, print_module
+
+resolving: ContextVar[ModuleValue | None] = ContextVar("resolving", default=None)
+"""The module whose kernel is being translated."""
 
 
 class Buildable(ApiObject):
@@ -187,7 +191,11 @@ class Member(ApiObject):
         self.definition = definition
 
     def resolve(self, module: ModuleValue) -> object:
-        node = self.definition.kernel({module.name: module})
+        token = resolving.set(module)
+        try:
+            node = self.definition.kernel({module.name: module})
+        finally:
+            resolving.reset(token)
         return PrimFuncValue.recorded(node, self.definition.span, module.name)
 
 

@@ -3,7 +3,7 @@
 from tirls.api import driver, runtime
 from tirls.api.dtypes import DATA_TYPE
 from tirls.api.modules import ModuleValue, PrimFuncValue
-from tirls.api.script import I, T
+from tirls.api.script import I, T, lowered
 from tirls.api.script.expressions import declare_scalar_functions
 from tirls.api.script.functions import ir_module
 from tirls.api.table import ApiClass, Namespace
@@ -78,6 +78,13 @@ TIR.define(
     "PrimFunc", ApiClass("tvm.tir.PrimFunc", _by_hand, lambda value: isinstance(value, PrimFuncValue)), "A kernel."
 )
 declare_scalar_functions(TIR)
+
+
+@TIR.declare("Let")
+def let(var: object, value: object, body: object, span: object = None) -> object:
+    """`body`, in which `var` stands for `value`."""
+    return lowered.let(body, {var: value})
+
 
 _SCHEDULES = "tirls.api.block_schedule.names"
 TIR.link(

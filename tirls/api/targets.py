@@ -74,6 +74,13 @@ class TargetValue(Typed):
             raise Unknowable("the kind of a target's tag")
         return "cuda" if "/" in word else word
 
+    @property
+    @public
+    def attrs(self) -> dict[str, object]:
+        if self.spelling.partition(" ")[0] != "cuda":
+            raise Unknowable("a target's attributes")
+        return {key: _PROPERTIES["cuda"][key] for key in ("max_num_threads", "thread_warp_size")} | self._options
+
     @public
     def with_host(self, host: object = None) -> Self:
         """The same target. tirls compiles host code for this machine."""

@@ -29,7 +29,8 @@ class Bound:
 
     @property
     def claim(self) -> Expr:
-        return inside(self.index, 0, self.extent)
+        is_endless = build.as_int(self.extent) == self.extent.dtype.int_max  # a view whose length is not known
+        return build.le(0, self.index) if is_endless else inside(self.index, 0, self.extent)
 
 
 def bounds_of(view: View, indices: tuple[Expr, ...]) -> Iterator[Bound]:
@@ -62,6 +63,7 @@ def check_bounds(judge: Judge) -> Iterator[Diagnostic]:
     reports: list[Diagnostic] = []
     by_line: dict[object, list[tuple[int, Expr]]] = {}  # each report on a logical line, with the claim that it refutes
     doubted: set[View] = set()
+    refuted: set[Expr] = set()
     for access in judge.survey.accesses:
         bounds = bounds_of(access.view, access.indices)
         open_bounds = [each for each in bounds if not is_plainly_inside(each.index, each.extent, access.scope)]
@@ -73,6 +75,9 @@ def check_bounds(judge: Judge) -> Iterator[Diagnostic]:
         for bound in open_bounds:
             verdict = judge.decide(bound.claim, access.scope)
             if isinstance(verdict, Fault):
+                if verdict.severity is Severity.HINT and bound.claim in refuted:
+                    break
+                refuted.add(bound.claim)
                 if access.writes and verdict.severity is not Severity.HINT:
                     judge.spoiled.add(access.memory)
                 if (at := _same_fault(line, bound, access)) is not None:
@@ -135,8 +140,6 @@ def _doubt(judge: Judge, access: Access, bound: Bound, verdict: Undecided) -> Di
     name = access.view.buffer.name
     if not verdict.on_data:
         reason = "the prover gave up"
-    elif not access.scope.certain:
-        return None
     else:
         data = access.scope.data_in(bound.index)
         sources = {

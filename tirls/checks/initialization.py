@@ -58,11 +58,8 @@ def _uncovered(judge: Judge, read: Access) -> Diagnostic | None:
     fault = judge.ask(question, facts, symbols(*read.cell))
     if not isinstance(fault, Fault):
         return None
-    name = read.view.buffer.name
-    is_named = read.node.span.text == name or read.scope.data_in(*read.indices)
-    message = (
-        f"{f'`{name}`' if is_named else cell_at(read, fault)} is read before anything is written to it{fault.when()}"
-    )
+    cell = f"`{read.view.buffer.name}`" if read.scope.data_in(*read.indices) else cell_at(read, fault)
+    message = f"{cell} is read before anything is written to it{fault.when()}"
     mends = fixes.initialize(judge.survey.func, read)
     return fault.report(Code.UNINITIALIZED_READ, read.node.span, message, _related(read.memory, read), mends)
 

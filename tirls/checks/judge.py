@@ -87,18 +87,25 @@ class Judge:
         return bool(unknown) and not unknown.isdisjoint(scope.declared | symbols(*terms))
 
     def decide(self, claim: Expr, scope: Scope) -> Fault | Undecided | None:
-        """None if there is nothing to say."""
+        """None if there is nothing to say. Where no answer could be reported, the question is not asked."""
         scope = scope.knowing(claim)
         facts = self.facts_at(scope)
-        if build.as_int(claim) == 1 or holds(claim, facts):
+        if build.as_int(claim) == 1:
+            return None
+        if not scope.certain:
+            return self._if_data_allows(claim, scope, facts)
+        if holds(claim, facts):
             return None
         if scope.data_in(claim):
-            if not scope.certain or not holds(build.logical_not(claim), facts):
+            if not holds(build.logical_not(claim), facts):
                 return Undecided("it depends on data", on_data=True)
             claim = build.const(0, claim.dtype, claim.span)
-        if scope.certain:
-            return self.ask(lambda given: prove(claim, given), facts, symbols(claim))
-        if self.rests_on_a_hole(scope) or (hopeful := scope.facts_if_data_allows()) is None:
+        return self.ask(lambda given: prove(claim, given), facts, symbols(claim))
+
+    def _if_data_allows(self, claim: Expr, scope: Scope, facts: Facts) -> Fault | None:
+        if scope.data_in(claim) or self.rests_on_a_hole(scope):
+            return None
+        if (hopeful := scope.facts_if_data_allows(claim)) is None or holds(claim, facts):
             return None
         found = self.ask(lambda given: prove(claim, given), self.facts_at(scope, hopeful), symbols(claim))
         return replace(found, severity=Severity.HINT) if isinstance(found, Fault) else None

@@ -63,9 +63,10 @@ def _clash(pair: Pair) -> Expr:
 
 
 def _is_suspicious(loop: Loop, write: Access, other: Access) -> bool:
-    """A scatter may be a permutation, but an update of a cell that the loop does not pick is a histogram or a count."""
-    updates = not other.writes and other.statement is write.node and other.cell == write.cell
-    return updates and loop.var not in symbols(*write.cell)
+    """A scatter may be a permutation, but a histogram, a count or a scalar that all iterations keep is none."""
+    if other.writes or other.cell != write.cell or loop.var in symbols(*write.cell):
+        return False
+    return other.statement is write.node or not symbols(*write.cell)
 
 
 def _doubt(loop: Loop, write: Access, read: Access) -> Diagnostic:

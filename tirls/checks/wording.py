@@ -41,8 +41,12 @@ def with_value(expr: Expr, value: int | str) -> str:
 
 
 def cell_at(access: Access, fault: Fault) -> str:
+    """The cell that `access` touches in the counterexample, or just the name if the user wrote no index."""
+    name = access.view.buffer.name
+    if access.node.span.text == name:
+        return f"`{name}`"
     values = ", ".join(str(fault.value(index)) for index in access.indices)
-    return f"`{access.view.buffer.name}[{values or '()'}]`"
+    return f"`{name}[{values or '()'}]`"
 
 
 def verb(access: Access) -> str:

@@ -13,7 +13,7 @@ from tirls.diagnostics import Diagnostic, Span
 from tirls.edsl.entry import Entry, Note, VtaConfig
 from tirls.edsl.release import CLASSIC, Release
 from tirls.edsl.unknown import StandIns
-from tirls.ir import PrimFunc
+from tirls.ir import PrimFunc, Stmt
 
 if TYPE_CHECKING:
     from tirls.edsl.objects import ApiObject
@@ -54,6 +54,9 @@ class Definition(Protocol):
 
     def graph(self, outer: Mapping[str, object], module: str | None) -> object:
         """The body as a graph function, which is recorded as an entry of `module`; or an unknown value."""
+
+    def hybrid(self, outer: Mapping[str, object], args: Sequence[object]) -> tuple[Stmt, object]:
+        """The body as `te.hybrid` reads it, for these arguments, and what it returns."""
 
     def expand(self, args: Sequence[object], kwargs: Mapping[str, object], *, hygienic: bool) -> object:
         """Add the body to the kernel that is being built."""

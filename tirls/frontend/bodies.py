@@ -28,7 +28,7 @@ from tirls.frontend.scalars import Binding, Scalar, Scalars
 from tirls.frontend.statements import define_function
 from tirls.frontend.symbolic import SymbolicExpressions
 from tirls.frontend.values import Returned, Scope
-from tirls.ir import BOOL, Compare, CompareOp, Evaluate, Expr, Hole, If, Load, Stmt, Var, build, visit
+from tirls.ir import BOOL, Compare, CompareOp, Evaluate, Expr, Hole, If, IntImm, Load, Stmt, Var, build, visit
 from tirls.parser import nodes
 
 _RANGE = ApiFunction("range", python_range)
@@ -274,7 +274,10 @@ class Body(SymbolicExpressions):
                 builder().emit(Evaluate(node, span=span))
                 return hidden(PrimExpr(node))
             name = Named(target.id, self.span(target))
-            return self.translation.scalars.define(name, node, span, is_let=is_let, is_set=value is not None)
+            made = self.translation.scalars.define(name, node, span, is_let=is_let, is_set=value is not None)
+            if dtype is None and type(value) is int and type(node) is IntImm and node.span.text == str(value):
+                made.binding.literal = node
+            return made
 
         old = self.scope.lookup(target.id)
         new = self.scope.values[target.id] = self.perform(target, (source,), (value,), define)

@@ -35,7 +35,10 @@ _MODELS = {**MODELS, "numpy": numpy_members, "enum": enum_members}
 
 
 def module_scope(parsed: Parsed, name: str) -> Scope:
-    return Scope(Scope(values=dict(BUILTINS)), {"__name__": name, "__file__": parsed.source.path}, parsed.module)
+    given: dict[str, object] = {"__name__": name, "__file__": parsed.source.path}
+    if "# Metadata omitted" in parsed.source.text:  # TVM's printer says so where it leaves out this table
+        given["metadata"] = Unknown("metadata that TVM has not printed")
+    return Scope(Scope(values=dict(BUILTINS)), given, parsed.module)
 
 
 def run_module(machine: Machine, parsed: Parsed, scope: Scope, calls: tuple[Span, ...] = ()) -> None:

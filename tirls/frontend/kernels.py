@@ -9,7 +9,7 @@ from contextvars import ContextVar
 from tirls.api.script.blocks import RootFrame
 from tirls.api.script.buffers import BufferValue
 from tirls.api.script.builder import Builder, builder
-from tirls.api.script.memory import Layout
+from tirls.api.script.memory import Layout, without_unknown_lengths
 from tirls.api.script.types import annotated_type
 from tirls.api.table import Namespace
 from tirls.diagnostics import Code, Span, error
@@ -25,7 +25,7 @@ from tirls.frontend.fingerprints import kernel_key
 from tirls.frontend.refusals import refusals
 from tirls.frontend.scalars import Scalars
 from tirls.frontend.values import MISSING, Function, Returned, Scope
-from tirls.ir import HANDLE, VOID, Buffer, DType, PrimFunc, Var, seq
+from tirls.ir import HANDLE, VOID, Buffer, DType, PrimFunc, Stmt, Var, seq
 from tirls.parser import nodes, parse_expression
 
 _translation: ContextVar[Translation] = ContextVar("translation")
@@ -95,6 +95,7 @@ class ScriptFunction:
             func = PrimFunc(
                 node.name, tuple(current.params), statement, current.returns or VOID, current.attrs, span=span
             )
+            func = without_unknown_lengths(func, current.raw_views)
             for diagnostic in refusals(function, func, current.first_block):
                 machine.report(diagnostic)
             return machine.stand_ins.close(func)
@@ -107,6 +108,11 @@ class ScriptFunction:
         from tirls.frontend.graphs import translate
 
         return translate(self.function, self.span, outer, module)
+
+    def hybrid(self, outer: Mapping[str, object], args: Sequence[object]) -> tuple[Stmt, object]:
+        from tirls.frontend.hybrid import translate
+
+        return translate(self.function, self.span, outer, args)
 
     def expand(self, args: Sequence[object], kwargs: Mapping[str, object], *, hygienic: bool) -> object:
         function, translation = self.function, _translation.get()

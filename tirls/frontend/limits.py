@@ -7,6 +7,7 @@ from tirls.edsl.unknown import Unknowable
 MOST_STEPS = 400_000  # statements in a file's loops and calls; past it, `input-limit`
 MOST_IDLE_STEPS = 20_000  # in a row, without a use of TVM: a reference computation or a timing loop
 MOST_TURNS = 20_000  # of one loop
+MOST_DOUBTFUL_TURNS = 4  # of a `while` that an unknown condition may have ended
 MOST_CALL_DEPTH = 200
 MOST_NESTED_TEXTS = 3  # calls of `from_source` in progress
 MOST_ITEMS = 1 << 18  # in one string or container, nested ones included

@@ -14,11 +14,11 @@ from typing import Self
 from tirls.api.script.builder import Frame, active_builder, builder
 from tirls.api.script.loops import Loops
 from tirls.api.script.lowered import WhileFrame
-from tirls.diagnostics import Code, Diagnostic, Label, Span, warning
+from tirls.diagnostics import Code, Diagnostic, Edit, Fix, Label, Span, warning
 from tirls.edsl.host import Named, host
 from tirls.edsl.release import MUTABLE_SCALARS
 from tirls.edsl.value import PrimExpr
-from tirls.ir import HANDLE, Allocate, Buffer, Expr, IntImm, Var, build
+from tirls.ir import HANDLE, Allocate, Buffer, Expr, IntImm, Var, build, visit
 
 
 @dataclass(eq=False)
@@ -28,6 +28,7 @@ class Binding:
     frame: Frame
     is_variable: bool
     cell: Buffer | None = None
+    literal: IntImm | None = None  # the plain number that it starts as, if that alone has made it an integer
     last_read: tuple[Frame, ...] = ()  # the scopes that were open then; none if it has not been read
 
 
@@ -42,6 +43,14 @@ class Scalar(PrimExpr):
         if (current := active_builder()) is not None:
             self.binding.last_read = tuple(current.frames)
         return type(self)(self.node.at(span), self.binding)
+
+
+def _truncation(name: str, literal: IntImm, value: Expr, span: Span) -> Diagnostic:
+    first = literal.span
+    message = f"`{name}` is {literal.dtype}, because it starts as `{first.text}`, so each step here drops the fraction"
+    typed = f"{first.text}.0" if str(value.dtype) == "float32" else f"T.{value.dtype}({first.text})"
+    fix, label = Fix(f"Start from `{typed}`", (Edit(first, typed),)), Label(first, "this gives it its type")
+    return warning(Code.DTYPE_MISMATCH, span, message, related=[label], fixes=[fix])
 
 
 class Scalars:
@@ -80,8 +89,10 @@ class Scalars:
         if binding.cell is None:
             self._assigned.add(binding.origin)
             self.must_retry = True
-        else:
-            builder().emit(build.store(binding.cell, [build.literal(0, span)], value, span))
+            return
+        builder().emit(build.store(binding.cell, [build.literal(0, span)], value, span))
+        if binding.literal is not None and value.dtype.is_float and binding.cell in visit.accessed_buffers(value):
+            host().report(_truncation(binding.name.name, binding.literal, value, span))
 
     def note_shadow(self, inner: Binding, outer: Binding) -> None:
         frames = builder().frames

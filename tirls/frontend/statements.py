@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
@@ -242,8 +243,12 @@ class Statements(Expressions):
         self._loop(node, self._tests(node))
 
     def _tests(self, node: nodes.While) -> Iterator[bool | Unknown]:
-        while True:
-            yield self.truth(node.test, self.evaluate(node.test))
+        """A loop that only an unknown condition can end would go on for ever."""
+        results = len(self.possible_results)
+        for turn in itertools.count():
+            may_have_ended = self._may_have_jumped or len(self.possible_results) > results
+            is_lost = may_have_ended and turn >= limits.MOST_DOUBTFUL_TURNS
+            yield Unknown("when a loop ends") if is_lost else self.truth(node.test, self.evaluate(node.test))
 
     def _loop(self, node: nodes.For | nodes.While, turns: Iterator[bool | Unknown]) -> None:
         """A loop that cannot be followed to its end runs once more, on unknown values, for the kernels in it."""

@@ -320,8 +320,9 @@ def to_region(value: object) -> Region:
 
 
 def to_buffer(value: object) -> BufferValue:
-    builder()  # outside a kernel, `T.Buffer(...)` gives only a type
     if not isinstance(value, BufferValue):
+        if isinstance(value, ApiObject) and not isinstance(value, Operand):
+            builder()  # outside a kernel, `T.Buffer(...)` gives only a type
         raise bad_argument(value, "a buffer is needed here")
     return value
 

@@ -55,6 +55,7 @@ class Builder:
         self.sizes: dict[str, PrimExpr] = {}  # those that a string or a `TypeVar` has introduced
         self.memory: dict[Var, Buffer] = {}  # for each pointer, the buffer that owns what it points to
         self.bindings: dict[Var, tuple[Expr, Frame]] = {}
+        self.raw_views: list[Buffer] = []  # those on memory that the kernel knows only by a pointer
         self.first_block: Span | None = None  # where the text first has a block, or a block's scratch
 
     @contextmanager

@@ -20,7 +20,7 @@ from tirls.edsl.objects import ApiObject, bad_argument, fault, not_supported
 from tirls.edsl.release import TIRX
 from tirls.edsl.unknown import Unknowable, Unknown
 from tirls.edsl.value import PrimExpr, is_scalar, to_offset, to_shape
-from tirls.ir import FLOAT32, HANDLE, Allocate, Attrs, Buffer, Declare, DType, Expr, Match, Var, build, visit
+from tirls.ir import FLOAT32, HANDLE, Allocate, Attrs, Buffer, Declare, DType, Expr, Match, PrimFunc, Var, build, visit
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +109,27 @@ def _define(layout: Layout, data: object, attrs: Attrs) -> BufferValue:
         layout = replace(layout, scope=owner.scope)
     buffer = layout.buffer(target_name("buffer"), pointer)
     builder().emit(Declare(buffer.node, span=here()))
+    if owner is None or owner in builder().raw_views:
+        builder().raw_views.append(buffer.node)
     return buffer
+
+
+def without_unknown_lengths(func: PrimFunc, raw_views: list[Buffer]) -> PrimFunc:
+    """TVM leaves the length of a device kernel's view as a variable that nothing binds. No code needs it."""
+    lengths = {view: used for view in raw_views if (used := visit.variables(*view.shape[:1]))}
+    if not lengths:
+        return func
+    described = [each for each in func.params if isinstance(each, Buffer)] + [
+        each.buffer for each in visit.find(func, Match)
+    ]
+    bound = visit.variables(*func.params, *(expr for each in described for expr in visit.layout_of(each)))
+    bound.update(visit.bound_variables(func))
+    endless = {
+        view: view.replace(shape=(build.const(first.dtype.int_max, first.dtype, first.span), *view.shape[1:]))
+        for view, used in lengths.items()
+        if not used <= bound and not host().stand_ins.occur_in(first := view.shape[0])
+    }
+    return visit.substitute(func, {}, endless)
 
 
 def _type_or_view(layout: Layout, data: object, attrs: Attrs) -> BufferValue | Layout:
