@@ -122,7 +122,7 @@ def test_a_packed_call_reaches_a_registered_function_only_where_it_is_evaluated(
         cells(row)[:] = cells(matrix)[1] * by
         return 7
 
-    kernel = check(CALLER.replace("NAME", "tests.halve")).build()
+    kernel = check(check(CALLER.replace("NAME", "tests.halve")).lower(after="source")).build("main")
     a, result = np.arange(6, dtype="float32").reshape(2, 3), np.zeros(1, "int32")
     kernel(a, False, result)
     assert (seen, result[0]) == ([], -1)

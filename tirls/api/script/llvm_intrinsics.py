@@ -129,6 +129,8 @@ def call(dtype: DType, spelling: str, args: Sequence[object]) -> PrimExpr | None
     short = name.removeprefix("llvm.")
     if short in ("prefetch", "donothing", "assume"):  # hints, which may be dropped
         return PrimExpr(build.literal(0, here()))
+    if short.removeprefix("experimental.") == "stepvector" and dtype.is_integer and dtype.lanes > 1:
+        return PrimExpr(build.ramp(build.const(0, dtype.scalar, here()), build.literal(1, here()), dtype.lanes))
     if short in _PORTABLE:
         count, meaning = _PORTABLE[short]
         operands = _operands(name, args, count)

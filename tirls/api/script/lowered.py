@@ -170,12 +170,17 @@ class AttrFrame(Frame):
     def __init__(self, subject: AttrValue, attrs: Attrs) -> None:
         super().__init__()
         self._subject = subject
-        self._attrs = attrs
+        self.attrs = attrs
 
     def closed(self, body: Stmt) -> Stmt:
-        for key, value in reversed(self._attrs):
+        for key, value in reversed(self.attrs):
             body = Attr(self._subject, key, value, body, span=self.span)
         return body
+
+
+def enclosing_attr(key: str, default: AttrValue) -> AttrValue:
+    frames = (each for each in builder().frames if isinstance(each, AttrFrame))
+    return dict(pair for each in frames for pair in each.attrs).get(key, default)
 
 
 @T.declare()
@@ -204,6 +209,12 @@ def iter_var(v: object, dom: object, iter_type: object, thread_tag: object) -> l
 def realize(buffer_slice: object, storage_scope: object, condition: object = True) -> None:
     """Marks where a buffer of a tensor expression is computed. It changes nothing."""
     to_region(buffer_slice)
+
+
+@T.declare("StringImm")
+def string(value: object, span: object = None) -> PrimExpr:
+    """A pointer to a constant C string."""
+    return PrimExpr(to_argument(convert.to_str(value, "the text")))
 
 
 @T.declare("BufferLoad")

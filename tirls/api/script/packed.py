@@ -21,7 +21,7 @@ from tirls.api.script.structures import (
     tvm_struct_set,
 )
 from tirls.api.script.types import annotated_type
-from tirls.compiler.runtime.ffi import ANY_BYTES, LIBRARY, TypeIndex, is_packed, type_index
+from tirls.compiler.runtime.ffi import ANY_BYTES, CPU, LIBRARY, TypeIndex, is_packed, type_index
 from tirls.edsl import convert
 from tirls.edsl.host import here, host
 from tirls.edsl.value import PrimExpr, to_argument, to_expr, vague
@@ -51,7 +51,6 @@ from tirls.ir import (
     visit,
 )
 
-_CPU = 1  # DLPack's device type
 _ALIGNMENT = 64
 
 
@@ -180,7 +179,7 @@ def call_ffi_kernel(name: object, *args: object, launch_params: object = (), ret
 
 
 def _is_cpu(device_type: object) -> bool:
-    return build.as_int(to_expr(device_type)) == _CPU
+    return build.as_int(to_expr(device_type)) == CPU
 
 
 @T.declare("TVMBackendAllocWorkspace", dtype_keyword="ignored")

@@ -6,10 +6,11 @@ from typing import NamedTuple
 
 from tirls.api.script.buffers import BufferValue, to_pointer
 from tirls.api.script.builder import builder
+from tirls.api.script.lowered import enclosing_attr
 from tirls.api.script.memory import Layout, allocate_here
 from tirls.api.script.namespace import T
 from tirls.api.script.types import annotated_type
-from tirls.compiler.runtime.ffi import ANY_BYTES, PAYLOAD, TENSOR_BYTES, TYPE_CODES, Tensor
+from tirls.compiler.runtime.ffi import ANY_BYTES, CPU, PAYLOAD, TENSOR_BYTES, TYPE_CODES, Tensor
 from tirls.edsl import convert
 from tirls.edsl.host import Named, here, host
 from tirls.edsl.objects import not_supported
@@ -79,8 +80,10 @@ def tvm_struct_get(arr: object, index: object, field: object, dtype: object) -> 
     if convert.to_int(field, "the field") == _ADDRESS:
         return TensorPointer(Address(HANDLE, view, (place,), span=here()))
     load = build.load(view, [place], here())
-    if wanted is HANDLE and held.bits == 64:
-        return PrimExpr(build.bits_as(load, HANDLE))
+    if (wanted is HANDLE) != (held is HANDLE) and wanted.bits + held.bits < 128:
+        raise build.mismatch(here(), f"this field holds {held}, and not {wanted}")
+    if HANDLE in (wanted, held):
+        return PrimExpr(build.bits_as(load, wanted))
     return PrimExpr(build.cast(build.bits_as(load, held), wanted))
 
 
@@ -117,10 +120,17 @@ def tvm_stack_make_shape(*args: object) -> PrimExpr:
 def tvm_stack_make_array(
     data: object, shape: object, strides: object, ndim: object, arr_dtype: object, elem_offset: object
 ) -> PrimExpr:
-    """A `DLTensor` in the CPU's memory. `strides` may be 0, and `arr_dtype` a value of the type."""
-    dtype = to_expr(arr_dtype).dtype if isinstance(arr_dtype, Operand) else convert.to_dtype(arr_dtype)
+    """A `DLTensor` on the device that `T.attr` names, or else the CPU. `strides` may be 0."""
+    dtype = to_expr(arr_dtype).dtype if isinstance(arr_dtype, Operand | int | float) else convert.to_dtype(arr_dtype)
     offset = build.mul(build.cast(to_expr(elem_offset), UINT64), dtype.bytes)
-    fields = {DATA: data, SHAPE: shape, STRIDES: strides, RANK: ndim, BYTE_OFFSET: offset, DEVICE: 1, DEVICE_ID: 0}
+    fields = {
+        DATA: data,
+        SHAPE: shape,
+        STRIDES: strides,
+        RANK: ndim,
+        BYTE_OFFSET: offset,
+    }
+    fields |= {DEVICE: enclosing_attr("device_type", CPU), DEVICE_ID: enclosing_attr("device_id", 0)}
     fields |= {CODE: TYPE_CODES.get(dtype.kind, 0), BITS: 8 * dtype.scalar.bytes, LANES: dtype.lanes}
     tensor = tvm_stack_alloca("array", 1)
     for field, value in fields.items():

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from tirls.compiler.runtime.dtypes import Array, numpy_dtype
-from tirls.compiler.runtime.ffi import HOST_DEVICES, TYPE_CODES
+from tirls.compiler.runtime.ffi import CPU, HOST_DEVICES, TYPE_CODES
 from tirls.ir import DType
 
 _READ_ONLY, _COPIED = 1, 2
@@ -102,4 +102,6 @@ def describe(array: Array) -> DLTensor:
         raise BufferError(f"it has dtype {array.dtype} and strides {array.strides}")
     numbers = ctypes.c_int64 * array.ndim
     shape, strides = numbers(*array.shape), numbers(*(stride // array.itemsize for stride in array.strides))
-    return DLTensor(array.ctypes.data, 1, 0, array.ndim, TYPE_CODES[dtype.kind], 8 * dtype.bytes, 1, shape, strides, 0)
+    return DLTensor(
+        array.ctypes.data, CPU, 0, array.ndim, TYPE_CODES[dtype.kind], 8 * dtype.bytes, 1, shape, strides, 0
+    )

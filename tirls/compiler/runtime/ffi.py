@@ -12,7 +12,8 @@ TYPE_CODES |= {
     f"float8_{name}": code
     for code, name in enumerate(("e3m4", "e4m3", "e4m3b11fnuz", "e4m3fn", "e4m3fnuz", "e5m2", "e5m2fnuz"), 7)
 }
-HOST_DEVICES = (1, 3, 11, 13)  # the CPU, and the pinned or managed memory of CUDA and ROCm
+CPU = 1  # DLPack's device type
+HOST_DEVICES = (CPU, 3, 11, 13)  # the CPU, and the pinned or managed memory of CUDA and ROCm
 
 ANY_BYTES, PAYLOAD = 16, 8  # an argument is an int32 `TypeIndex`, padding, and the value
 OBJECT_HEADER = 24

@@ -200,6 +200,8 @@ class ExprPrinter:
             return f'T.call_llvm_pure_intrin({_dtype(call.dtype)}, "llvm.round", {arguments[0]})'
         if call.op == "undef" and call.dtype is not INT32:
             return f'T.call_intrin({_dtype(call.dtype)}, "tirx.undef")'
+        if call.op == "reinterpret" and type(call.args[0]) is StringImm:
+            arguments[0] = f"T.StringImm({arguments[0]})"
         if call.op in ("reinterpret", "call_extern", "call_pure_extern", INSTRUCTION):
             arguments.insert(0, _dtype(call.dtype))
         return f"T.{call.op}({', '.join(arguments)})"
