@@ -54,8 +54,8 @@ def test_operators_promote_nothing_and_check_their_arguments():
         #   ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ error[shape-constraint]
         d = relay.reshape(x, (4, -1))
         #   ^^^^^^^^^^^^^^^^^^^^^^^^^ error[shape-constraint]: `x` (2, 3) has 6 elements, which is no multiple of 4
-        e = relay.topk(x)
-        #   ^^^^^^^^^^^^^ info[unsupported]: tirls does not support `relay.topk`
+        e = relay.unique(x)
+        #   ^^^^^^^^^^^^^^^ info[unsupported]: tirls does not support `relay.unique`
         f = relay.build(relay.Function([], relay.exp(x)))
         #   ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ error[undefined-name]: the function uses `x`
     """)

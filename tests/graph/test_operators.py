@@ -53,6 +53,18 @@ RELAY_CASES = [
     ("x:2,4,3,2 g:4 b:4", "relay.Tuple([nn.instance_norm(x, g, b), nn.group_norm(x, g, b, 2), nn.lrn(x, 3, alpha=0.5), nn.l2_normalize(x, 1e-3, [1])])"),
     ("x:1,8,2,4", 'relay.Tuple([nn.depth_to_space(x, 2, mode="CRD"), nn.space_to_depth(x, 2, "NHWC")])'),
     ("x:9,2:int32", 'relay.qnn.op.requantize(x, relay.const([0.5, 3.0]), relay.const(1), relay.const(2.0), relay.const(-3))', "np.clip(np.floor((x - 1) * [0.25, 1.5] + 0.5) - 3, -128, 127).astype('int8')"),
+    ("x:3,5", "relay.Tuple([relay.cumsum(x, 1, exclusive=True), relay.cumsum(x)])", "(x.cumsum(1) - x, x.cumsum())"),
+    ("x:3,5", "relay.Tuple([relay.sort(x, 0), relay.argsort(x, is_ascend=False), relay.topk(x, 2)[0]])", "(np.sort(x, 0), np.argsort(-x).astype('int32'), -np.sort(-x)[:, :2])"),
+    ("x:3,4,2 i:2,5:int32", "relay.gather_nd(x, i)", "x[i[0], i[1]]"),
+    ("x:3,2 i:1,4:int32 u:4,2", 'relay.scatter_nd(x, i, u, "add")', "x + (np.eye(3, dtype='float32')[i[0]].T @ u)"),
+    ("x:2,3 i:2,1:int64 u:2,1", "relay.scatter_elements(x, i, u, 1)", "np.where(np.arange(3) == i, u, x)"),
+    ("x:2,3,4", "relay.Tuple([relay.logsumexp(x, 1), *relay.mean_variance(x, 2, unbiased=True)])", "(np.log(np.exp(x).sum(1)), x.mean(2), x.var(2, ddof=1))"),
+    ("x:4,6 y:2,3", "relay.Tuple([relay.slice_like(x, y), relay.reshape_like(x, y, 1), relay.shape_of(x), relay.ndarray_size(x)])", "(x[:2, :3], x.reshape(4, 2, 3), np.int32([4, 6]), np.int32(24))"),
+    ("x:6:int32 i:6:int32", "relay.Tuple([relay.trunc_divide(x, i), relay.trunc_mod(x, i)])", "((x / i).astype('int32'), np.fmod(x, i))"),
+    ("x:1,1,2,2,3", "nn.upsampling3d(x, 2, 1, 2, coordinate_transformation_mode='asymmetric')", "x.repeat(2, 2).repeat(2, 4)"),
+    ("x:2,3:+ y:2,3", "nn.cross_entropy(x, y)", "-(np.log(x) * y).sum() / np.float32(2)"),
+    ("x:9:int8 y:9:int8", "relay.qnn.op.add(x, y, *map(relay.const, (0.5, 1, 1.0, -2, 0.25, 3)))", "np.clip((x - 1.0) * 2 + (y + 2.0) * 4 + 3, -128, 127).astype('int8')"),
+    ("x:4:int8 y:2:int8", "relay.qnn.op.concatenate((x, y), [relay.const(1.0), relay.const(0.5)], [relay.const(0)] * 2, relay.const(0.5), relay.const(1), 0)", "np.clip(np.r_[x * 2.0, y] + 1, -128, 127).astype('int8')"),
     ("x:2,3 y:3,4", 'relay.einsum([x, y], "ij,jk->ki")', "(x @ y).T"),
     *(
         ("x:1,5,6,2", f'relay.image.resize2d(x, {size}, layout="NHWC", method="{method}", coordinate_transformation_mode="{mode}")')
@@ -93,6 +105,8 @@ RELAX_CASES = [
     ("x:2,3,4 w:5,4 b:5", "R.linear(x, w, b)", "x @ w.T + b"),
     ("x:2,3,4 y:4", "R.matmul(x, y)", "x @ y"),
     ("x:2,7", "R.split(R.expand_dims(x, [0, 3]), 3, 2)", "np.split(x[None, :, :, None], [3, 6], 2)"),
+    ("x:2,4,3 g:4 m:4 v:4:+", "R.nn.batch_norm(x, g, g, m, v, 1)"),
+    ("x:8,1,3", "R.nn.pixel_shuffle(x, 2)", "x.reshape(2, 2, 2, 1, 3).transpose(0, 3, 1, 4, 2).reshape(2, 2, 6)"),
     ("x:2,7", "R.argmax(x, 1)", "x.argmax(1)"),
     ("q:1,3,4,2 k:1,5,2,2 v:1,5,2,3", 'R.nn.attention(q, k, v, causal_mask="BottomRight")'),
 ]  # fmt: skip
@@ -115,17 +129,44 @@ def test_an_operator_agrees_with_onnx_runtime_and_numpy(spelled, target, case):
     assert_same(result, by_onnx_runtime(program, inputs.values()))
 
 
-def test_atan2_runs_and_has_no_onnx_form(tmp_path):
-    inputs = arrays("x:6 y:6")
-    program = clean(relax_text("R.atan2(x, y)", inputs))
-    assert_same(program.build("main", "interp")(*inputs.values()), np.arctan2(*inputs.values()))
+WITHOUT_FORM = [
+    ("x:6 y:6", "R.atan2(x, y)", "np.arctan2(x, y)"),
+    ("x:2,4", "relay.cumprod(x, 1)", "x.cumprod(1)"),
+    ("x:5 y:3", "relay.searchsorted(relay.sort(x), y)", "np.searchsorted(np.sort(x), y).astype('int32')"),
+    ("x:3,4 i:2:int32", "relay.adv_index([x, i, relay.negative(i)])", "x[i, -i]"),
+    ("x:3,2 i:2:int32", "relay.sequence_mask(x, i, 7)", "np.where(np.arange(3)[:, None] < i, x, np.float32(7))"),
+    ("x:2,3", "relay.collapse_sum_to(x, (3,))", "x.sum(0)"),
+    ("x:3", 'relay.reinterpret(x, "int32")', "x.view('int32')"),
+    ("x:3", "nn.dilate(x, [2])", "np.insert(x, [1, 2], 0)"),
+    ("x:3", "nn.mirror_pad(x, [(2, 1)])", "np.pad(x, (2, 1), 'symmetric')"),
+    ("x:1,3,2", "nn.space_to_batch_nd(x, [2], [(1, 0)])", "np.pad(x, [(0, 0), (1, 0), (0, 0)]).reshape(2, 2, 2).swapaxes(0, 1)"),
+    ("x:2,2,3", "nn.batch_to_space_nd(x, [2], [(1, 0)])", "x.swapaxes(0, 1).reshape(1, 4, 3)[:, 1:]"),
+]  # fmt: skip
+
+
+def text_of(expression, inputs):
+    return (relax_text if expression.startswith("R.") else relay_text)(expression, inputs)
+
+
+@pytest.mark.parametrize(("spec", "expression", "formula"), WITHOUT_FORM, ids=[each[1] for each in WITHOUT_FORM])
+def test_an_operator_that_onnx_lacks_runs_and_is_not_exported(spec, expression, formula, tmp_path):
+    inputs = arrays(spec)
+    program = clean(text_of(expression, inputs))
+    assert_same(program.build("main", "interp")(*inputs.values()), eval(formula, {"np": np, **inputs}))
     with pytest.raises(tirls.BuildError, match="no ONNX form"):
-        program.export(tmp_path / "model.onnx")
+        program.export(tmp_path / "model.onnx", "main")
+
+
+def test_an_index_outside_its_axis_reaches_no_other_memory():
+    inputs = {"x": np.arange(4, dtype="float32"), "i": np.int32([-1, 900, -900])}
+    updates = 'relay.ones((3,), "float32")'
+    both = f'relay.Tuple([relay.gather(x, 0, i), relay.scatter_elements(x, i, {updates}, 0, "add")])'
+    gathered, scattered = clean(relay_text(both, inputs)).build("main")(*inputs.values())
+    assert (gathered.tolist(), scattered.tolist()) == ([3, 3, 0], [1, 1, 2, 5])
 
 
 def test_the_cases_cover_the_table():
-    graphs = (
-        tirls.loads(spelled(case[1], arrays(case[0]))).entry("main").graph
-        for spelled, _, case in (x.values for x in CASES)
-    )
-    assert set(operators()) - {node.op.name for graph in graphs for node in graph.nodes} == {"atan2", "call_tir"}
+    texts = [spelled(case[1], arrays(case[0])) for spelled, _, case in (each.values for each in CASES)]
+    texts += (text_of(expression, arrays(spec)) for spec, expression, _ in WITHOUT_FORM)
+    graphs = (tirls.loads(text).entry("main").graph for text in texts)
+    assert set(operators()) - {node.op.name for graph in graphs for node in graph.nodes} == {"call_tir"}

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 
 from tirls.api.graphs.functions import FunctionValue
 from tirls.api.graphs.names import Symbols
-from tirls.api.graphs.values import Expr, Held, need_type, to_nested
-from tirls.api.relax.namespace import Dataflow, Outputs, typed_input
+from tirls.api.graphs.values import Held, held, need_type, typed_inputs
+from tirls.api.modules import ModuleValue
+from tirls.api.relax.namespace import Dataflow, Outputs, to_result
 from tirls.api.table import Unbuilt
 from tirls.diagnostics import Code, Span, error, unsupported
 from tirls.edsl.unknown import Unknown
@@ -16,7 +17,7 @@ from tirls.edsl.value import PrimExpr
 from tirls.frontend import sites
 from tirls.frontend.statements import Statements
 from tirls.frontend.values import MISSING, Function, Raised, Returned, Scope
-from tirls.graph.ir import Input
+from tirls.graph.ir import leaves
 from tirls.ir import Var, visit
 from tirls.parser import nodes
 
@@ -74,7 +75,7 @@ class GraphBody(Statements):
             stated = self.evaluate(annotation)
             self._is_in_annotation = False
             if isinstance(value, Held | tuple):
-                self.perform(annotation, (), (), lambda: need_type(to_nested(value, what), stated, what))
+                self.perform(annotation, (), (), lambda: need_type(to_result(value), stated, what))
         return value
 
     def _With(self, node: nodes.With, position: int = 0) -> None:
@@ -110,7 +111,7 @@ class GraphBody(Statements):
             self.machine.report(error(Code.SYNTAX_ERROR, self.span(arg), message))
             return Unknown("code that has an error")
         stated = self.evaluate(arg.annotation)
-        return self.perform(arg, (), (), lambda: Expr(typed_input(arg.arg, stated)))
+        return self.perform(arg, (), (), lambda: held(typed_inputs(arg.arg, stated)))
 
 
 def translate(function: Function, span: Span, outer: Mapping[str, object], module: str | None) -> object:
@@ -118,9 +119,10 @@ def translate(function: Function, span: Span, outer: Mapping[str, object], modul
     machine, node = function.machine, function.node
     assert isinstance(node, nodes.FunctionDef)
     body = GraphBody(function, Scope(Scope(function.scope, dict(outer))))
+    home = next((each for each in outer.values() if isinstance(each, ModuleValue)), None)
     machine.strictness += 1
     try:
-        with machine.draft() as diagnostics, body.symbols.of_new_function():
+        with machine.draft() as diagnostics, body.symbols.of_new_function(home):
             made = _function(body, node, span, Scope(function.closure, dict(outer)), module)
     finally:
         machine.strictness -= 1
@@ -133,8 +135,8 @@ def _function(body: GraphBody, node: nodes.FunctionDef, span: Span, closure: Sco
         if isinstance(each, nodes.TypeVar):
             body.scope.values[each.name] = body.symbols.size(each.name, body.span(each))
     given = {arg.arg: body.parameter(arg) for arg in (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)}
-    params = [each.value for each in given.values() if isinstance(each, Expr) and isinstance(each.value, Input)]
-    body.symbols.given = visit.variables(*(extent for each in params for extent in each.buffer.shape))
+    params = tuple(each.nested for each in given.values() if isinstance(each, Held))
+    body.symbols.given = visit.variables(*(extent for each in leaves(params) for extent in each.buffer.shape))
     signature, body.scope = body.scope, Scope(closure, body.scope.values | given)
     try:
         body.run(node.body)
@@ -151,5 +153,5 @@ def _function(body: GraphBody, node: nodes.FunctionDef, span: Span, closure: Sco
     if len(params) < len(given):
         return Unknown("a parameter whose type is not known")
     return body.perform(
-        last, (), (), lambda: FunctionValue.recorded(node.name, params, to_nested(result, "the result"), span, module)
+        last, (), (), lambda: FunctionValue.recorded(node.name, params, to_result(result), span, module)
     )

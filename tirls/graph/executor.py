@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -15,11 +16,11 @@ from tirls.compiler.runtime.arguments import Binder
 from tirls.compiler.runtime.dtypes import Array, numpy_dtype
 from tirls.diagnostics import DiagnosticError
 from tirls.edsl.host import Dialect, Named
-from tirls.graph.ir import Apply, Graph, Input, nested_like
+from tirls.graph.alike import ByKernel
+from tirls.graph.ir import Apply, Graph, Input, flattened, nested_like
 from tirls.graph.replay import detached, replay
 from tirls.graph.stages import Call, Stage, steps_of
 from tirls.ir import Buffer, Expr, Load, Node, PrimFunc, Select, Var, build, visit
-from tirls.ir.compare import equivalent
 from tirls.ir.printer import show
 from tirls.stack import with_deep_stack
 
@@ -87,14 +88,7 @@ class Executor:
         self._binder = Binder(graph.signature)
         self._idle: list[_Workspace] = []
         self._accepted: set[tuple[int, ...]] = set()
-        made: dict[object, list[tuple[PrimFunc, Kernel]]] = {}
-
-        def kernel(func: PrimFunc) -> Kernel:
-            alike = made.setdefault(tuple(getattr(each, "shape", None) for each in func.params), [])
-            if (found := next((code for other, code in alike if equivalent(other, func)), None)) is None:
-                alike.append((func, found := compile_kernel(func)))
-            return found
-
+        kernel = partial(ByKernel[Kernel]().get, make=compile_kernel)
         known: dict[Buffer | Expr, object] = {}
         for value, contents in graph.constants.items():
             assert contents is not None
@@ -111,7 +105,7 @@ class Executor:
 
     def __call__(self, *arguments: object) -> object:
         """The graph's result: an array, or a tuple."""
-        return nested_like(self.graph.result, self.run(arguments))
+        return nested_like(self.graph.result, self.run(flattened(arguments)))
 
     def run(self, arguments: Sequence[object]) -> list[Array]:
         """A new array for each output. Raises `ArgumentError` unless the arguments fit."""

@@ -39,8 +39,8 @@ def to_model(graph: Graph, name: str) -> onnx.ModelProto:
         return helper.make_tensor_value_info(label, code(value.dtype), shape)
 
     nodes = []
-    for op, inputs, output, attrs in written.nodes:
-        nodes.append(node := helper.make_node(op, inputs, [output], output))
+    for op, inputs, outputs, attrs in written.nodes:
+        nodes.append(node := helper.make_node(op, inputs, outputs, outputs[0]))
         node.attribute.extend(
             helper.make_attribute(key, code(each) if isinstance(each, DType) else each) for key, each in attrs.items()
         )

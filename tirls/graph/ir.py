@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeAlias
 
@@ -31,7 +31,7 @@ class Value:
         self._tensor: Tensor | None = None
 
     def declare(self, shape: Dims, dtype: DType) -> None:
-        if dtype.lanes > 1 or dtype.kind in ("handle", "void"):
+        if dtype.lanes > 1 or dtype.kind in ("handle", "void") or (dtype.is_float and dtype.bits < 16):
             raise not_supported(f"tirls does not support graphs with tensors of {dtype}")
         buffer = build.new_buffer(self.name, dtype, to_extents(shape, self.name), self.span)
         self._tensor = PlaceholderOp(self.name, [buffer], self.span).outputs[0]
@@ -148,6 +148,15 @@ def nested_like(result: Nested, items: Sequence[object]) -> object:
     return filled(result)
 
 
+def flattened(arguments: Iterable[object]) -> list[object]:
+    """The arrays in `arguments`, some of which may be in tuples or lists."""
+    found: list[object] = []
+    for each in arguments:
+        is_group = isinstance(each, tuple | list) and not any(isinstance(item, int | float) for item in each)
+        found += flattened(each) if is_group and isinstance(each, tuple | list) else [each]
+    return found
+
+
 def reached(roots: Iterable[Value], *, with_models: bool = False) -> list[Value]:
     """All that `roots` depend on and they themselves, each after its operands, left to right."""
     order: dict[Value, None] = {}
@@ -172,6 +181,8 @@ class Graph:
     span: Span
     bound: Mapping[Input, Contents | None] = field(default_factory=dict)
     revised: Mapping[str, PrimFunc] = field(default_factory=dict)  # its module's kernels, as they are when it is built
+    groups: tuple[Nested, ...] = ()  # `params` as they are declared, which may be in tuples
+    is_for_inference: bool = False  # whether each `in_training` gives its second operand
 
     @cached_property
     def kernels(self) -> dict[Apply, PrimFunc]:
@@ -215,7 +226,7 @@ class Graph:
 
     def binding(self, contents: Mapping[Input, Contents | None]) -> Graph:
         params = tuple(each for each in self.params if each not in contents)
-        return Graph(self.name, params, self.result, self.span, {**self.bound, **contents})
+        return replace(self, params=params, bound={**self.bound, **contents}, groups=() if contents else self.groups)
 
 
 def unique_names(wanted: Iterable[str]) -> list[str]:

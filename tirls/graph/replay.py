@@ -21,6 +21,7 @@ class Detached(Host):
     runs = False
 
     def __init__(self, place: Span, dialect: Dialect) -> None:
+        super().__init__()
         self.place = place
         self.dialect = dialect
         self.stand_ins = StandIns()

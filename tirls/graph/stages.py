@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -12,6 +13,7 @@ from tirls.graph.table import Schedule
 from tirls.ir import Buffer, Expr, Load, PrimFunc, Var, build, visit
 from tirls.schedule.te.axes import IterVar
 from tirls.schedule.te.compute import ComputeOp
+from tirls.schedule.te.extern import ExternOp
 from tirls.schedule.te.reductions import Combiner
 from tirls.schedule.te.tensor import in_order, producers
 
@@ -121,7 +123,11 @@ def steps_of(graph: Graph) -> list[Step]:
     numbers = {x.buffer: x.number for x in graph.values if isinstance(x, Constant) and x.number is not None}
     steps: list[Step] = []
     for node in graph.nodes:
-        steps += [_call(node, graph.kernels[node])] if node in graph.kernels else expanded(node, numbers)
+        if node in graph.kernels:
+            steps.append(_call(node, graph.kernels[node]))
+        else:
+            is_swapped = graph.is_for_inference and node.op.name == "in_training"
+            steps += expanded(node, numbers, {node.args[0].buffer: node.args[1].buffer} if is_swapped else {})
     return steps
 
 
@@ -133,9 +139,8 @@ def _call(node: Apply, func: PrimFunc) -> Call:
     return Call(func, tuple(arguments), results, (node,))
 
 
-def expanded(node: Apply, numbers: Mapping[Buffer, float]) -> Iterator[Stage]:
-    results = tuple(each.buffer for each in node.results)
-    renamed = dict(zip((each.buffer for each in node.formulas), results, strict=True))
+def expanded(node: Apply, numbers: Mapping[Buffer, float], swapped: Mapping[Buffer, Buffer]) -> Iterator[Step]:
+    renamed = {**swapped, **{old.buffer: new.buffer for old, new in zip(node.formulas, node.results, strict=True)}}
 
     def resolved(load: Load) -> Expr:
         if load.buffer in numbers:
@@ -143,9 +148,22 @@ def expanded(node: Apply, numbers: Mapping[Buffer, float]) -> Iterator[Stage]:
         return load.replace(buffer=renamed[load.buffer]) if load.buffer in renamed else load
 
     for op in in_order((each.op for each in node.formulas), producers):
-        for tensor in op.outputs if isinstance(op, ComputeOp) else ():
-            assert isinstance(op, ComputeOp)
-            yield _stage(op, tensor.value_index, renamed.get(tensor.buffer, tensor.buffer), node).with_loads(resolved)
+        if isinstance(op, ExternOp):
+            yield _extern(op, renamed, node)
+        elif isinstance(op, ComputeOp):
+            for each in op.outputs:
+                yield _stage(op, each.value_index, renamed.get(each.buffer, each.buffer), node).with_loads(resolved)
+
+
+def _extern(op: ExternOp, renamed: Mapping[Buffer, Buffer], node: Apply) -> Call:
+    memory = {each.buffer: renamed.get(each.buffer, each.buffer) for each in (*op.inputs, *op.outputs)}
+    body, arrays = op.on(memory), list(memory.values())
+    known = {*visit.bound_variables(body), *(each.data for each in arrays)}
+    used = visit.walk(*(extent for each in arrays for extent in each.shape), body)
+    sizes: list[Var] = [each for each in used if type(each) is Var and each not in known]
+    params: tuple[Buffer | Var, ...] = (*arrays, *dict.fromkeys(sizes))
+    func = PrimFunc(re.sub(r"\W", "_", node.op.name), params, body, attrs=(("noalias", True),), span=node.span)
+    return Call(func, params, tuple(memory[each.buffer] for each in op.outputs), (node,))
 
 
 def _stage(op: ComputeOp, position: int, buffer: Buffer, node: Apply) -> Stage:

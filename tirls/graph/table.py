@@ -33,22 +33,22 @@ class Operator:
     """A row of the table.
 
     `compute` takes the operands' tensors and the call's attributes. It is the shape rule too: it raises
-    `DiagnosticError`, with the arithmetic, for shapes that do not fit. The operands at `alike` must have one dtype, of
-    the kind that `needs` names. `weights` gives the shape that the later operands have if they declare none.
+    `DiagnosticError`, with the arithmetic, for shapes that do not fit. The operands at `alike`, or else all, must
+    have one dtype, of the kind that `needs` names. `weights` gives the shape of later operands that declare none.
     """
 
     name: str
     compute: Callable[..., Tensor | Sequence[Tensor]]
     onnx: Form | None
     schedule: Schedule = Schedule.STREAMED
-    alike: tuple[int, int | None] = (0, None)
+    alike: tuple[int, ...] | None = None
     needs: Literal["float", "integer", "bool", ""] = ""
     weights: Callable[[Dims, Mapping[str, Any]], Dims | None] | None = None
 
 
 @cache
 def operators() -> dict[str, Operator]:
-    modules = ("elementwise", "layers", "images", "movement", "reductions", "kernels")
+    modules = ("elementwise", "layers", "images", "movement", "lookups", "ordering", "reductions", "kernels")
     return {row.name: row for each in modules for row in importlib.import_module(f"tirls.graph.operators.{each}").ROWS}
 
 
@@ -61,7 +61,8 @@ def apply_all(op: str | Operator, args: Sequence[Value], /, **attrs: object) -> 
     is_widened = (
         row.schedule is Schedule.TILED and attrs.get("out_dtype") and len({x.dtype.is_float for x in args}) == 1
     )
-    _check_dtypes(row, () if is_widened else args[slice(*row.alike)])  # as uint8 by int8 may be, into int32
+    if not is_widened:  # as uint8 by int8 may be, into int32
+        _check_dtypes(row, args if row.alike is None else [args[at] for at in row.alike])
     made = row.compute(*(each.tensor for each in args), **attrs)
     formulas = [made] if isinstance(made, Tensor) else list(made)
     node = Apply(row, tuple(args), attrs, formulas, here(), host().dialect)

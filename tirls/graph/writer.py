@@ -19,10 +19,14 @@ class NoForm(Exception):
     """The message completes "it has no ONNX form: ..."."""
 
 
+def refused(w: Writer, node: Apply) -> str:
+    raise NoForm("ONNX has no such operator")
+
+
 class OnnxNode(NamedTuple):
     op: str
     inputs: Sequence[str]
-    output: str
+    outputs: Sequence[str]
     attrs: dict[str, object]
 
 
@@ -68,24 +72,28 @@ class Writer:
         self._names |= zip(node.results, [made] if isinstance(made, str) else made, strict=True)
 
     def _name_outputs(self) -> None:
-        written = {node.output for node in self.nodes}
+        written = {each for node in self.nodes for each in node.outputs}
         renamed: dict[str, str] = {}
         for value, name in zip(self.graph.outputs, self.outputs, strict=True):
             if (old := self[value]) in written and old not in renamed:
                 renamed[old] = name
             else:
-                self.nodes.append(OnnxNode("Identity", [old], name, {}))
+                self.nodes.append(OnnxNode("Identity", [old], [name], {}))
         self.nodes = [
-            OnnxNode(op, [renamed.get(each, each) for each in inputs], renamed.get(output, output), attrs)
-            for op, inputs, output, attrs in self.nodes
+            OnnxNode(op, [renamed.get(each, each) for each in inputs], [renamed.get(x, x) for x in outputs], attrs)
+            for op, inputs, outputs, attrs in self.nodes
         ]
 
     def __getitem__(self, value: Value) -> str:
         return self._names[value]
 
     def node(self, op: str, /, *inputs: str, **attrs: object) -> str:
-        self.nodes.append(OnnxNode(op, inputs, f"/{op}_{len(self.nodes)}", attrs))
-        return self.nodes[-1].output
+        return self.node_of_several(op, 1, *inputs, **attrs)[0]
+
+    def node_of_several(self, op: str, count: int, /, *inputs: str, **attrs: object) -> list[str]:
+        outputs = [f"/{op}_{len(self.nodes)}{f'_{at}' if at else ''}" for at in range(count)]
+        self.nodes.append(OnnxNode(op, inputs, outputs, attrs))
+        return outputs
 
     def constant(self, cells: float | Sequence[float], dtype: DType = INT64) -> str:
         """A scalar, or a vector."""

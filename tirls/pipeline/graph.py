@@ -8,8 +8,9 @@ from functools import cached_property
 from pathlib import Path
 
 from tirls.compiler.passes import Lowering
-from tirls.diagnostics import Code, Diagnostic, Span, unsupported
+from tirls.diagnostics import Code, Diagnostic, Severity, Span, unsupported
 from tirls.files import write_atomically
+from tirls.graph.alike import ByKernel
 from tirls.graph.ir import Graph as Graph
 from tirls.graph.plan import Plan
 from tirls.ir import Hole, PrimFunc, visit
@@ -18,6 +19,15 @@ from tirls.pipeline.compilation import Compilation, NoSuchForm, NotCompilable, S
 from tirls.stack import with_deep_stack
 
 _TARGETS = ("llvm", "interp")
+_SOUND = ByKernel[bool](limit=512)  # an edit leaves most of a graph's kernels as they were
+
+
+class _Part(Compilation):
+    """One of a graph's kernels."""
+
+    def obstacles(self) -> list[Diagnostic]:
+        found = self._late_diagnostics
+        return [each for each in found if each.severity is Severity.ERROR or each.code is Code.UNSUPPORTED]
 
 
 class GraphBackend(Backend):
@@ -25,20 +35,27 @@ class GraphBackend(Backend):
     source_form = "llvm"
     suffixes = (".onnx",)
 
-    def __init__(self, graph: Graph, compilation_of: Callable[[PrimFunc], Compilation]) -> None:
+    def __init__(self, graph: Graph, compilation_of: Callable[[PrimFunc], _Part]) -> None:
         super().__init__(graph.signature)
         self._graph = graph
         self._compilation_of = compilation_of
-        self._parts: dict[int, Compilation] = {}
+        self._parts: dict[int, _Part] = {}
 
     @cached_property
     def plan(self) -> Plan:
         return with_deep_stack(lambda: self._graph.plan)
 
-    def _part(self, func: PrimFunc) -> Compilation:
+    def _part(self, func: PrimFunc) -> _Part:
         if id(func) not in self._parts:
             self._parts[id(func)] = self._compilation_of(func)
         return self._parts[id(func)]
+
+    def faults(self) -> list[Diagnostic]:
+        """What stops the kernels that tirls has made. One like a kernel that was sound before is not lowered again."""
+        plan, written = self.plan, self._graph.kernels.keys()
+        own = (call for call in (*plan.folded, *plan.calls) if written.isdisjoint(call.nodes))
+        faulty = (call.func for call in own if not _SOUND.get(call.func, lambda func: not self._part(func).obstacles()))
+        return [each for func in faulty for each in self._part(func).obstacles()]
 
     @cached_property
     def lowering(self) -> Lowering:
@@ -65,12 +82,12 @@ class GraphBackend(Backend):
 
 
 class GraphCompilation(Compilation):
-    """`func` is the graph's signature. The kernels are tirls's own, so a verdict does not wait for their lowering."""
+    """`func` is the graph's signature. The kernels that the file writes are entries of their own."""
 
     def __init__(self, func: PrimFunc, graph: Graph, target: str, span: Span) -> None:
         super().__init__(func, target, span)
         self.graph = graph
-        self.general_diagnostics = self._late_diagnostics = ()
+        self.general_diagnostics = ()
         self._target_diagnostics = ()
         if target not in (*_TARGETS, "unknown"):
             message = (
@@ -88,19 +105,29 @@ class GraphCompilation(Compilation):
         unknown = (f"only running the file gives `{name}` its contents; use `tirls exec`" for name in blanks)
         return next(holes, None) or next(unknown, None)
 
-    def _kernel_compilation(self, func: PrimFunc) -> Compilation:
-        compilation = Compilation(func, self.target if self.target in _TARGETS else "llvm", func.span)
+    def _kernel_compilation(self, func: PrimFunc) -> _Part:
+        compilation = _Part(func, self.target if self.target in _TARGETS else "llvm", func.span)
         if any(func is each for each in self.graph.kernels.values()):
             for each in compilation.general_diagnostics if self._describe is None else ():
                 if each.severity == "error":
                     raise NotCompilable(f"`{func.name}` has an error: {each.message}")
-        return compilation if self._describe is None else compilation.guarded(self._describe)
+        if self._describe is None:
+            return compilation
+        return _Part(compilation.guarded(self._describe).func, compilation.target, func.span)
+
+    @cached_property
+    def _kernels(self) -> GraphBackend:
+        return GraphBackend(self.graph, self._kernel_compilation)
+
+    @cached_property
+    def _late_diagnostics(self) -> tuple[Diagnostic, ...]:
+        return self._stage(self._kernels.faults)
 
     @cached_property
     def backend(self) -> Backend:
         if self._gap is not None:
             raise NotCompilable(self._gap)
-        return GraphBackend(self.graph, self._kernel_compilation)
+        return self._kernels
 
     def status(self, found: Sequence[Diagnostic]) -> tuple[Status, str]:
         if self._hole is not None:

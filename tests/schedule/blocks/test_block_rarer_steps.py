@@ -62,6 +62,7 @@ TAKEN = [
     ("one term", 'sch.compute_inline("dot")', {"out": "i:6"}),
     ("guarded", 'sch.reverse_compute_inline("out")', {"part": "i:8"}),
     ("matmul", 'sch.blockize(sch.split(sch.fuse(L("mm", 0), L("mm", 1)), [None, 3])[0])', {"mm_o": ""}),
+    ("rows", 'sch.blockize(sch.split(L("negate", 0), [None, 3])[0])', {"negate_o": ""}),
 ]  # fmt: skip
 REFUSED = [
     ("dense", 'sch.merge(L("relu", 0), L("bias", 0))', "block `bias` writes `D[0, 0]` before block `relu` reads it"),
@@ -78,6 +79,12 @@ REFUSED = [
         "conv",
         'sch.transform_layout("pad", "P", lambda c, x: [x % 3, c, x // 3], 0.0); sch.reverse_compute_at("conv", L("pad", 2))',
         "would not begin with its `T.init`",
+    ),
+    ("blur", 'sch.reverse_compute_at("down", L("across", 1)); sch.vectorize(L("down", 1))', "has scratch of its own"),
+    (
+        "matmul",
+        'i, j, k = sch.get_loops("mm"); sch.reorder(k, i); sch.decompose_reduction("mm_j0", sch.loop_partition(j, [2])[0])',
+        "takes only the later steps of its reduction",
     ),
     ("mirrored horner", 'sch.reverse_compute_at("fold", L("copy", 0))', "is not commutative"),
 ]  # fmt: skip

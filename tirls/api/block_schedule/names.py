@@ -28,3 +28,4 @@ for _namespace in (S_TIR, SCHEDULE_MODULE):
     _namespace.define("Schedule", SCHEDULE, "Transforms the blocks and loops of a kernel.")
 S_TIR.define("schedule", SCHEDULE_MODULE, "Schedules of blocks.")
 S_TIR.define("TensorIntrin", TENSOR_INTRIN, "What `tensorize` may put in a block.")
+S_TIR.link("tensor_intrin", "tirls.api.block_schedule.shipped:TENSOR_INTRIN", "The intrinsics that TVM ships.")

@@ -2,25 +2,22 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 
-from tirls.api.graphs.names import Extents, Number, Operators
-from tirls.diagnostics import Code, info
+from tirls.api.graphs.names import Extents, Operators, spelled
+from tirls.diagnostics import Code
 from tirls.edsl.convert import to_choice
-from tirls.edsl.host import here, host
-from tirls.edsl.objects import fault
+from tirls.edsl.host import host
+from tirls.edsl.objects import fault, not_supported
 from tirls.edsl.value import PrimExpr
 from tirls.graph.ir import Result, Value
 from tirls.graph.operators.elementwise import rounding_operator
 from tirls.graph.table import apply, apply_all, operators, scalar
 from tirls.ir import FLOAT32, INT32, DType
-from tirls.topi.base import Scalar
+from tirls.topi.base import Scalar, need_rank, need_shape
 from tirls.topi.elementwise import BINARY, UNARY
-from tirls.topi.layouts import Layout
-from tirls.topi.resizing import method_named
-from tirls.topi.shapes import Dim, Dims, axes_in, axis_in, equals, folded, misfit, one_each, product, replaced, shown
-from tirls.topi.windows import Ints, pad_widths
+from tirls.topi.shapes import Dim, Dims, axes_in, axis_in, equals, folded, misfit, product, replaced, shown
+from tirls.topi.windows import Ints
 
 FOLDS = {
     "sum": "The sum",
@@ -35,7 +32,7 @@ def declare_elementwise(namespace: Operators, names: frozenset[str], *, is_relay
     """Those of `names` that the table has. The dialects name two operands differently."""
     for name in names & operators().keys():
         if name in UNARY:
-            namespace.op(name, doc=UNARY[name][1])(unary(name))
+            namespace.op(name, doc=UNARY[name][1])(unary(name) if is_relay else spelled(unary(name), data="x"))
         elif name in BINARY:
             namespace.op(name, doc=f"{BINARY[name][1]}, with broadcasting.")(binary(name, is_relay=is_relay))
 
@@ -62,7 +59,7 @@ def _operand(given: Value | Scalar, other: object) -> Value:
     if isinstance(given, Value):
         return given
     if isinstance(given, PrimExpr):
-        return apply("full", shape=(), dtype=given.node.dtype, fill_value=given)
+        return size_value(given, given.node.dtype)
     beside = other.dtype if isinstance(other, Value) and other.dtype.is_integer else INT32
     return scalar(given, FLOAT32 if isinstance(given, float) else beside)
 
@@ -147,15 +144,53 @@ def like(model: Value, made: Value) -> Value:
     return made
 
 
-def declare_fills(namespace: Operators) -> None:
+def size_value(size: Dim, dtype: DType) -> Value:
+    return scalar(size, dtype) if isinstance(size, int) else apply("full", shape=(), dtype=dtype, fill_value=size)
+
+
+def sizes_value(shape: Dims, dtype: DType) -> Value:
+    """The extents as a vector."""
+    return apply("stack", *(size_value(each, dtype) for each in shape), axis=0) if shape else full([0], dtype, 0)
+
+
+def collapse_sum_to(data: Value, shape: Extents) -> Value:
+    """The sum over the axes along which `shape` would be broadcast to that of `data`."""
+    return apply("collapse_sum", data, target_shape=tuple(shape))
+
+
+def collapse_sum_like(data: Value, collapse_type: Value) -> Value:
+    """The sum over the axes along which another tensor would be broadcast to the shape of `data`."""
+    return like(collapse_type, collapse_sum_to(data, collapse_type.shape))
+
+
+def meshgrid(data: Sequence[Value], indexing: str = "ij") -> tuple[Value, ...]:
+    """Each vector, spread along an axis of its own. With "xy" the first two axes change places."""
+    places = list(range(len(data)))
+    if to_choice(indexing, ("ij", "xy"), "a way of indexing") == "xy":
+        places[:2] = places[:2][::-1]
+    shape = [need_rank(data[at].tensor, 1)[0] if data[at].rank else 1 for at in places]
+    columns = (reshaped(each, [-1, *[1] * (len(data) - 1 - at)]) for each, at in zip(data, places, strict=True))
+    return tuple(broadcast_to(each, shape) for each in columns)
+
+
+def cross_entropy_with_logits(predictions: Value, targets: Value) -> Value:
+    """`-sum(predictions * targets)`, over the number of rows."""
+    need_shape(targets.tensor, predictions.shape, f"that of `{predictions.name}`")
+    total = apply("negative", apply("sum", apply("multiply", predictions, targets), axis=None, keepdims=False))
+    return apply("divide", total, size_value(predictions.shape[0], total.dtype)) if predictions.rank > 1 else total
+
+
+def declare_fills(namespace: Operators, operand: str) -> None:
     def declare(name: str, number: int) -> None:
         @namespace.op(name, doc=f"A tensor of {name}.")
         def filled(shape: Extents, dtype: DType = FLOAT32) -> Value:
             return full(shape, dtype, number)
 
-        @namespace.op(f"{name}_like", doc=f"A tensor of {name}, with the shape of another.")
         def filled_like(data: Value, dtype: DType | None = None) -> Value:
             return like(data, full(data.shape, dtype or data.dtype, number))
+
+        doc = f"A tensor of {name}, with the shape of another."
+        namespace.op(f"{name}_like", doc=doc)(spelled(filled_like, data=operand))
 
     declare("zeros", 0)
     declare("ones", 1)
@@ -166,34 +201,16 @@ def full_like(data: Value, fill_value: Value, dtype: DType | None = None) -> Val
     return like(data, broadcast_to(cast(fill_value, dtype or data.dtype), data.shape))
 
 
-def take(data: Value, indices: Value, axis: int | None, mode: str, batch_dims: int = 0) -> Value:
-    """An index outside the axis, which the mode "fast" leaves undefined, is moved to its edge."""
-    is_wrapped = to_choice(mode, ("clip", "wrap", "fast"), "a mode") == "wrap"
-    return apply("take", data, indices, axis=axis, batch_dims=batch_dims, mode="wrap" if is_wrapped else "clip")
-
-
-def gather(data: Value, axis: int, indices: Value) -> Value:
-    """A tensor of the shape of `indices`, each of whose values replaces its own index on `axis`."""
-    return apply("gather", data, indices, axis=axis)
-
-
-def one_hot(indices: Value, on_value: Number, off_value: Number, depth: int, axis: int, dtype: DType) -> Value:
-    """A new axis of extent `depth`, with `on_value` at each of `indices` and `off_value` elsewhere."""
-    place = axis_in(axis, indices.rank + 1)
-    counted = apply("arange", start=0, stop=depth, step=1, dtype=indices.dtype)
-    is_hot = apply(
-        "equal", apply("expand_dims", indices, axis=place), reshaped(counted, [depth, *[1] * (indices.rank - place)])
-    )
-    return where(is_hot, scalar(on_value, dtype), scalar(off_value, dtype))
-
-
-def variance(x: Value, axis: Sequence[int] | None, keepdims: bool, *, unbiased: bool = False) -> Value:
-    deviation = apply("subtract", x, apply("mean", x, axis=axis, keepdims=True))
+def variance(
+    x: Value, axis: Sequence[int] | None, keepdims: bool, *, unbiased: bool = False, mean: Value | None = None
+) -> Value:
+    deviation = apply("subtract", x, mean or apply("mean", x, axis=axis, keepdims=True))
     spread = apply("mean", apply("multiply", deviation, deviation), axis=axis, keepdims=keepdims)
     if not unbiased:
         return spread
-    count = int(folded(product(x.shape[at] for at in axes_in(range(x.rank) if axis is None else axis, x.rank))))
-    return with_number("multiply", spread, count / (count - 1) if count > 1 else math.nan)
+    count = folded(product(x.shape[at] for at in axes_in(range(x.rank) if axis is None else axis, x.rank)))
+    whole, less = (size_value(folded(each), x.dtype) for each in (count, count - 1))
+    return apply("divide", apply("multiply", spread, whole), less)
 
 
 def relu(data: Value) -> Value:
@@ -223,128 +240,9 @@ def log_softmax(data: Value, axis: int = -1) -> Value:
 
 def padded(data: Value, before: Dims, after: Dims, mode: str, value: float) -> Value:
     modes = {"constant": "constant", "edge": "edge", "reflect": "reflect", "replicate": "edge", "circular": "wrap"}
+    modes["symmetric"] = "symmetric"
     chosen = modes[to_choice(mode, modes, "a mode of padding")]
     return apply("pad", data, before=tuple(before), after=tuple(after), mode=chosen, value=value)
-
-
-def _window(count: int, strides: Ints, padding: Ints, dilation: Ints) -> dict[str, object]:
-    before, after = pad_widths(padding, [1] * count)
-    steps, gaps = one_each(strides, count, "the stride"), one_each(dilation, count, "the dilation")
-    return {"strides": steps, "padding": (*before, *after), "dilation": gaps}
-
-
-def convolved(
-    data: Value,
-    weight: Value,
-    window: tuple[Ints, Ints, Ints],
-    groups: int,
-    layouts: tuple[str, str, str | None],
-    out_dtype: DType | None,
-    channels: int | None = None,
-    kernel_size: Ints | None = None,
-    output_padding: Ints | None = None,
-    *,
-    is_relay: bool = False,
-) -> Value:
-    """`window` is the strides, the padding and the dilation. With `output_padding`, the convolution is transposed."""
-    data_layout, kernel_layout, out_layout = layouts
-    spatial = Layout.of(data.tensor, data_layout, "NCW").spatial
-    one_each(groups, 1, "the number of groups")
-    sizes = () if kernel_size is None else one_each(kernel_size, len(spatial), "the kernel's size")
-    declared = dict(zip(spatial, sizes, strict=False)) | ({} if channels is None else {"O": channels})
-    attrs = _window(len(spatial), *window) | {"groups": groups, "out_dtype": out_dtype, "declared": declared}
-    attrs |= {"data_layout": data_layout, "kernel_layout": kernel_layout}
-    if output_padding is not None:
-        extra = one_each(output_padding, len(spatial), "the output padding", least=0)
-        return relaid(apply("conv_transpose", data, weight, **attrs, output_padding=extra), data_layout, out_layout)
-    if is_relay and weight.is_typed and _has_multiplier(data, weight, data_layout, kernel_layout, groups):
-        banks = transpose(weight, [kernel_layout.index(each) for each in f"OI{spatial}"])
-        weight, attrs["kernel_layout"] = reshaped(banks, [-1, 1, *banks.shape[2:]]), f"OI{spatial}"
-    return apply("conv", data, weight, **attrs, out_layout=out_layout or "")
-
-
-def _has_multiplier(data: Value, weight: Value, data_layout: str, kernel_layout: str, groups: int) -> bool:
-    """Whether these are Relay's depthwise filters: "O" counts the input's channels, and "I" the outputs for each."""
-    image, bank = Layout.of(data.tensor, data_layout), Layout.of(weight.tensor, kernel_layout, "OI")
-    filters = bank.sizes(weight.shape)
-    is_depthwise = groups > 1 and equals(image.sizes(data.shape)["C"], groups) and equals(filters["O"], groups)
-    return is_depthwise and not bank.blocks and bank.spatial == image.spatial and not equals(filters["I"], 1)
-
-
-def note_filter_layout(data_layout: str, kernel_layout: str, groups: int) -> None:
-    """TVM's CPU strategies for Relay take one layout of filters for each layout of images."""
-    needed = {"NCHW": "OIHW", "NHWC": "HWIO" if groups == 1 else kernel_layout}.get(data_layout, kernel_layout)
-    if needed != kernel_layout:
-        does = "computes a wrong shape for" if host().dialect.release <= (0, 6) else "refuses"
-        message = (
-            f"tirls compiles this, but TVM's own x86 build {does} {kernel_layout} filters with {data_layout} data; "
-            f"it needs {needed}, which `relay.transform.ConvertLayout` can arrange"
-        )
-        host().report(info(Code.TVM_INCOMPATIBLE, here(), message))
-
-
-def relaid(x: Value, layout: str, out_layout: str | None) -> Value:
-    return (
-        x
-        if out_layout in (None, "", layout)
-        else apply("layout_transform", x, src_layout=layout, dst_layout=out_layout)
-    )
-
-
-def pooled(
-    kind: str, data: Value, size: Ints, window: tuple[Ints, Ints, Ints], layout: str, ceil_mode: bool, counts_pad: bool
-) -> Value:
-    count = len(Layout.of(data.tensor, layout, "W").spatial)
-    attrs = _window(count, *window)
-    attrs |= {"kernel": one_each(size, count, "the window"), "stride": attrs.pop("strides"), "layout": layout}
-    return apply("pool", data, **attrs, pool_type=kind, ceil_mode=ceil_mode, count_include_pad=counts_pad)
-
-
-def adaptive_pool(kind: str, usual: str) -> Callable[..., Value]:
-    def pool(
-        data: Value, output_size: Extents | None = None, layout: str = usual, out_layout: str | None = None
-    ) -> Value:
-        order = Layout.of(data.tensor, layout, "W")
-        size = output_size or [order.sizes(data.shape)[each] for each in order.spatial]
-        return relaid(
-            apply("adaptive_pool", data, output_size=tuple(size), pool_type=kind, layout=layout), layout, out_layout
-        )
-
-    return pool
-
-
-def resizer(usual: str, rounding: str, alpha: float) -> Callable[..., Value]:
-    def resize(
-        data: Value,
-        size: Extents,
-        roi: Sequence[float] | None = None,
-        layout: str = usual,
-        method: str = "linear",
-        coordinate_transformation_mode: str = "half_pixel",
-        rounding_method: str = rounding,
-        cubic_alpha: float = alpha,
-        cubic_exclude: bool = False,
-        extrapolation_value: float = 0.0,
-        out_dtype: DType | None = None,
-    ) -> Value:
-        """The image at another size, by the "nearest_neighbor", or "linear" or "cubic" interpolation."""
-        count = len(usual) - 2
-        return apply(
-            "resize",
-            data,
-            size=tuple(size) * (count if len(size) == 1 else 1),
-            layout=layout,
-            method=method_named(method),
-            coordinate_mode=coordinate_transformation_mode,
-            rounding=rounding_method,
-            cubic_alpha=float(cubic_alpha),
-            cubic_exclude=cubic_exclude,
-            roi=tuple(roi or [0.0] * (2 * count)),
-            extrapolation_value=float(extrapolation_value),
-            out_dtype=out_dtype,
-        )
-
-    return resize
 
 
 def along(vector: Value, x: Value, axis: int) -> Value:
@@ -354,8 +252,13 @@ def along(vector: Value, x: Value, axis: int) -> Value:
 
 def quantized(data: Value, scale: Value, zero_point: Value, axis: int, dtype: DType) -> Value:
     steps = unary("round")(apply("divide", data, along(scale, data, axis)))
-    moved = apply("add", steps, cast(along(zero_point, data, axis), data.dtype))
-    return cast(apply("clip", moved, a_min=dtype.int_min, a_max=dtype.int_max), dtype)
+    return saturated(apply("add", steps, cast(along(zero_point, data, axis), data.dtype)), dtype)
+
+
+def saturated(x: Value, dtype: DType) -> Value:
+    if not dtype.is_integer:
+        raise not_supported(f"tirls quantizes only to integers, not to {dtype}")
+    return cast(apply("clip", x, a_min=dtype.int_min, a_max=dtype.int_max), dtype)
 
 
 def dequantized(data: Value, scale: Value, zero_point: Value, axis: int, dtype: DType) -> Value:

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import ast
+import inspect
 import operator
 import typing
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import wraps
 from typing import Any, TypeAlias, TypeVar
 
 from tirls import ir
 from tirls.api.graphs.values import Expr, Held, presented, to_nested, to_value
+from tirls.api.modules import ModuleValue
 from tirls.api.table import ApiFunction, Namespace, existing_names
 from tirls.api.topi.arguments import CONVERTERS, checked
 from tirls.diagnostics import Code, Span
@@ -18,10 +21,11 @@ from tirls.edsl import convert
 from tirls.edsl.host import host
 from tirls.edsl.objects import bad_argument, fault, not_supported
 from tirls.edsl.unknown import Unknowable, Unknown
-from tirls.edsl.value import PrimExpr, is_scalar, to_size
+from tirls.edsl.value import Operand, PrimExpr, is_scalar, to_expr, to_size
 from tirls.graph.ir import Constant, Value
 from tirls.ir import INT64, Var, visit
-from tirls.topi.shapes import Dim, Dims
+from tirls.ir.printer import show
+from tirls.topi.shapes import Dim, Dims, larger, smaller
 
 _F = TypeVar("_F", bound=Callable[..., object])
 Extents: TypeAlias = Dims
@@ -29,7 +33,9 @@ Extents: TypeAlias = Dims
 Number: TypeAlias = float
 """A number, or a scalar constant of the graph."""
 
-_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.FloorDiv: operator.floordiv}
+_ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
+_ARITHMETIC |= {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
+_EXTREMES = {"T.min": smaller, "T.max": larger}
 
 
 class Symbols:
@@ -39,17 +45,19 @@ class Symbols:
         self.named: dict[str, PrimExpr] = {}
         self.matched: dict[Var, ir.Expr] = {}
         self.given: set[Var] = set()  # those that its parameters determine
+        self.module: ModuleValue | None = None  # whose kernels it may call by name
 
     def size(self, name: str, span: Span) -> PrimExpr:
         return self.named.setdefault(name, PrimExpr(Var(INT64, name, span=span)))
 
     @contextmanager
-    def of_new_function(self) -> Iterator[None]:
-        outer, self.named, self.matched = (self.named, self.matched, self.given), {}, {}
+    def of_new_function(self, module: ModuleValue | None = None) -> Iterator[None]:
+        outer = self.named, self.matched, self.given, self.module
+        self.named, self.matched, self.given, self.module = {}, {}, set(), module
         try:
             yield
         finally:
-            self.named, self.matched, self.given = outer
+            self.named, self.matched, self.given, self.module = outer
 
 
 def _written_size(text: str) -> object:
@@ -63,13 +71,15 @@ def _written_size(text: str) -> object:
                 return node.value
             case ast.BinOp() if type(node.op) in _ARITHMETIC:
                 return _ARITHMETIC[type(node.op)](value(node.left), value(node.right))
+            case ast.Call(args=[first, second]) if (name := ast.unparse(node.func)) in _EXTREMES:
+                return _EXTREMES[name](value(first), value(second))
         raise not_supported(
-            f'tirls reads only names, integers, `+`, `-`, `*` and `//` in a size such as "{text}"', span
+            f'tirls reads only integer arithmetic, `T.min` and `T.max` in a size such as "{text}"', span
         )
 
     try:
         return value(ast.parse(text.strip(), mode="eval").body)
-    except (SyntaxError, ValueError):
+    except (SyntaxError, ValueError, ZeroDivisionError):
         raise fault(Code.BAD_ARGUMENT, f'"{text}" is not a size: write a name such as "n"', span) from None
 
 
@@ -97,9 +107,9 @@ def _values(value: object, what: str) -> list[Value]:
     return [each for each in items if isinstance(each, Value)]
 
 
-def _number(value: object, what: str) -> object:
+def to_number(value: object, what: str) -> float:
     if not isinstance(value, Expr):
-        return CONVERTERS["float"](value, what)
+        return typing.cast("float", _CONVERTERS["float"](value, what))
     if not isinstance(value.value, Constant) or value.value.number is None:
         raise not_supported(f"tirls needs {what} to be a constant", host().span_of(value))
     return value.value.number
@@ -114,14 +124,30 @@ def _static(plain: Callable[[object, str], object]) -> Callable[[object, str], o
     return converted
 
 
-_CONVERTERS = CONVERTERS | {key: _static(CONVERTERS[key]) for key in ("Ints", "Dims", "Sequence[int]")}
-_CONVERTERS |= {"Value": to_value, "Sequence[Value]": _values, "Extents": to_extents, "Number": _number}
-_CONVERTERS["Value | int"] = lambda value, what: (convert.to_int if is_scalar(value) else to_value)(value, what)
+def _constant(plain: Callable[[object, str], object]) -> Callable[[object, str], object]:
+    """Relax takes many attributes as symbolic sizes too."""
+
+    def converted(value: object, what: str) -> object:
+        for each in value if isinstance(value, list | tuple) else [value]:
+            if isinstance(each, Operand) and any(visit.find(node := to_expr(each), Var)):
+                raise not_supported(f"tirls needs {what} to be constant, but `{show(node)}` is symbolic")
+        return plain(value, what)
+
+    return converted
+
+
+_CONVERTERS = CONVERTERS | {key: _static(_constant(CONVERTERS[key])) for key in ("Ints", "Sequence[int]")}
+_CONVERTERS |= {"Dims": _static(CONVERTERS["Dims"]), **{key: _constant(CONVERTERS[key]) for key in ("int", "float")}}
+_CONVERTERS |= {"Value": to_value, "Sequence[Value]": _values, "Extents": to_extents, "Number": to_number}
+_CONVERTERS["Value | Sequence[Value]"] = lambda value, what: _values(
+    [value] if isinstance(value, Expr) else value, what
+)
+_CONVERTERS["Value | Dim"] = lambda value, what: (to_dim if is_scalar(value) else to_value)(value, what)
 _CONVERTERS["Value | Scalar"] = lambda value, what: (CONVERTERS["Scalar"] if is_scalar(value) else to_value)(
     value, what
 )
 _CONVERTERS["DType"] = lambda value, _: None if isinstance(value, str) and value == "void" else convert.to_dtype(value)
-_CONVERTERS["Sequence[float]"] = lambda value, what: [_number(each, what) for each in convert.to_items(value, what)]
+_CONVERTERS["Sequence[float]"] = lambda value, what: [to_number(each, what) for each in convert.to_items(value, what)]
 
 
 def typed(function: Callable[..., object], kind: type[Expr] = Expr) -> Callable[..., object]:
@@ -131,6 +157,19 @@ def typed(function: Callable[..., object], kind: type[Expr] = Expr) -> Callable[
         return presented(result, kind) if isinstance(result, Value | tuple) else result
 
     return checked(function, _CONVERTERS, present)
+
+
+def spelled(function: _F, **names: str) -> _F:
+    """`function`, for a dialect that has other `names` for some of its parameters."""
+    signature, own = inspect.signature(function), {new: old for old, new in names.items()}
+
+    @wraps(function)
+    def call(*args: object, **kwargs: object) -> object:
+        return function(*args, **{own.get(key, key): each for key, each in kwargs.items()})
+
+    renamed = [each.replace(name=names.get(key, key)) for key, each in signature.parameters.items()]
+    vars(call)["__signature__"] = signature.replace(parameters=renamed)
+    return typing.cast("_F", call)
 
 
 class Operators(Namespace):

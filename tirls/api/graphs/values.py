@@ -16,12 +16,12 @@ from tirls.diagnostics import Code, Edit, Fix
 from tirls.edsl import convert
 from tirls.edsl.entry import Note
 from tirls.edsl.host import here, host, target_name
-from tirls.edsl.objects import ApiObject, bad_argument, fault, public
+from tirls.edsl.objects import ApiObject, bad_argument, fault, not_supported, public
 from tirls.edsl.unknown import Unknowable
 from tirls.edsl.value import PrimExpr, to_expr
-from tirls.graph.ir import Apply, Constant, Nested, Result, Value, leaves
+from tirls.graph.ir import Apply, Constant, Input, Nested, Result, Value, leaves
 from tirls.graph.table import apply
-from tirls.ir import DType, FloatImm, IntImm
+from tirls.ir import INT64, DType, FloatImm, IntImm, Var
 from tirls.topi.shapes import Dims, differ, shown
 
 if TYPE_CHECKING:
@@ -85,7 +85,8 @@ class TensorType(ApiObject):
         return hash(repr(self))
 
     def __repr__(self) -> str:
-        return f"Tensor[{'?' if self.extents is None else shown(self.extents)}, {self.element or '?'}]"
+        shape = shown(self.extents) if self.extents is not None else "?" if self.rank < 0 else f"{self.rank} axes"
+        return f"Tensor[{shape}, {self.element or '?'}]"
 
 
 class TupleType(ApiObject):
@@ -223,6 +224,11 @@ class TupleExpr(Held):
 
     @property
     @public
+    def tuple_value(self) -> TupleExpr:
+        return self
+
+    @property
+    @public
     def fields(self) -> list[object]:
         return list(self)
 
@@ -286,6 +292,19 @@ def to_nested(value: object, what: str) -> Nested:
     if isinstance(value, Shape | PrimExpr) or (isinstance(value, GraphPart) and not isinstance(value, Held)):
         raise Unknowable("a graph value that is not a tensor")
     return value.nested if isinstance(value, Held) else to_value(value, what)
+
+
+def typed_inputs(name: str, stated: object) -> Nested:
+    """A parameter of that type. With only a rank, each extent is a symbol of its own."""
+    if isinstance(stated, TupleType):
+        return tuple(typed_inputs(f"{name}_{at}", each) for at, each in enumerate(stated.fields))
+    if not isinstance(convert.known(stated), TensorType):
+        raise not_supported(f"tirls needs `{name}` to be a tensor, or a tuple of them")
+    assert isinstance(stated, TensorType)
+    if stated.element is None or stated.rank < 0:
+        raise not_supported(f"tirls needs `{name}` to have a dtype, and a shape or a rank")
+    symbols = [PrimExpr(Var(INT64, f"{name}_{axis}", span=here())) for axis in range(stated.rank)]
+    return Input(name, symbols if stated.extents is None else stated.extents, stated.element)
 
 
 def to_constant(value: Any, dtype: DType | None = None) -> Constant:

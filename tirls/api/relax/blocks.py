@@ -5,20 +5,22 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping, Sequence
 from typing import Self
 
-from tirls.api.graphs.functions import FunctionValue, Rewritten, to_inputs
-from tirls.api.graphs.values import Expr, presented, to_nested
+from tirls.api.graphs.functions import FunctionValue, to_inputs
+from tirls.api.graphs.passes import Rewritten
+from tirls.api.graphs.values import Expr, Held, presented
 from tirls.api.modules import ModuleValue, PrimFuncValue
-from tirls.api.relax.namespace import RELAX, Dataflow, R, match_cast
+from tirls.api.relax.namespace import RELAX, Dataflow, R, SymbolicValue, match_cast, to_result
 from tirls.api.table import ApiClass
 from tirls.diagnostics import Code
 from tirls.edsl import convert
 from tirls.edsl.host import here, host
 from tirls.edsl.objects import ApiObject, bad_argument, fault, public
 from tirls.edsl.unknown import Unknowable, Unknown, find_unknown
+from tirls.edsl.value import PrimExpr
 from tirls.graph.ir import Apply, Value, unique_names
 from tirls.graph.operators.kernels import traced
 from tirls.graph.schedules import scheduled
-from tirls.graph.stages import expanded
+from tirls.graph.stages import Stage, expanded
 from tirls.graph.table import apply_all
 from tirls.pipeline import Compilation
 from tirls.schedule.te.tensor import to_tensors
@@ -37,7 +39,9 @@ def computed(
             return argument.value.tensor
         if type(argument) in (list, tuple) and isinstance(argument, list | tuple):
             return type(argument)(map(as_tensor, argument))
-        return argument
+        if isinstance(argument, dict):
+            return {key: as_tensor(each) for key, each in argument.items()}
+        return PrimExpr(argument.as_expr()) if isinstance(argument, SymbolicValue) else argument
 
     if not callable(convert.known(function)):
         raise bad_argument(function, "a function that makes tensor expressions is needed here")
@@ -53,8 +57,9 @@ def computed(
 
 def _check_formulas(node: Apply) -> None:
     """They are the user's code, so they get the checks of any kernel. Their faults are shown where they are written."""
-    for stage in expanded(node, {}):
-        func = host().stand_ins.close(scheduled(stage, None, node.op.name).func)
+    for step in expanded(node, {}, {}):
+        call = scheduled(step, None, node.op.name) if isinstance(step, Stage) else step
+        func = host().stand_ins.close(call.func)
         host().report_all(Compilation(func, "llvm", node.span).general_diagnostics)
 
 
@@ -112,7 +117,7 @@ class BlockBuilder(ApiObject):
     @public
     def emit(self, expr: object, name_hint: object = "") -> object:
         """Adds a value to the function."""
-        return presented(to_nested(expr, "what is emitted"))
+        return presented(to_result(expr))
 
     emit_output = normalize = emit
 
@@ -139,10 +144,10 @@ class BlockBuilder(ApiObject):
         given = scope.params if params is None else params
         if (unknown := find_unknown([output, given])) is not None:
             return unknown
-        inputs = to_inputs([given] if isinstance(given, Expr) else convert.to_items(given, "the parameters"))
-        self.functions[scope.name] = FunctionValue.recorded(
-            scope.name, inputs, to_nested(output, "the result"), scope.span
-        )
+        if given is None:
+            raise fault(Code.BAD_ARGUMENT, f"`{scope.name}` needs its parameters, here or in `bb.function`")
+        inputs = to_inputs([given] if isinstance(given, Held) else convert.to_items(given, "the parameters"))
+        self.functions[scope.name] = FunctionValue.recorded(scope.name, inputs, to_result(output), scope.span)
         return self.functions[scope.name]
 
     @public

@@ -6,21 +6,22 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tirls.api.graphs import common
-from tirls.api.graphs.functions import FunctionValue, Rewritten
+from tirls.api.graphs.functions import FunctionValue
 from tirls.api.graphs.names import Symbols, to_dim, to_extents, typed
+from tirls.api.graphs.passes import Rewritten
 from tirls.api.graphs.values import Expr, Shape, TensorType, presented, to_constant, to_nested, to_value
 from tirls.api.modules import PrimFuncValue
 from tirls.api.relax import tensors
 from tirls.api.relax.blocks import computed
-from tirls.api.relax.namespace import kernel_results
+from tirls.api.relax.calls import kernel_results
 from tirls.api.table import ApiBase, ApiClass, Namespace
-from tirls.diagnostics import Code
+from tirls.diagnostics import Code, unsupported
 from tirls.edsl import convert
 from tirls.edsl.host import here, host, target_name
 from tirls.edsl.objects import ApiObject, bad_argument, fault, not_supported, public
 from tirls.edsl.unknown import Unknowable, Unknown, find_unknown
-from tirls.graph.ir import Input, Value
-from tirls.graph.table import scalar
+from tirls.graph.ir import Input, Nested, Value
+from tirls.graph.table import apply, scalar
 from tirls.ir import FLOAT32, DType
 
 MODULES = Namespace("tvm.relax.frontend.nn")
@@ -61,6 +62,21 @@ class Tensor(Expr):
     def reshape(self, *shape: object) -> object:
         """The same cells in another shape."""
         return typed(tensors.reshape, Tensor)(self, shape)
+
+    @public
+    def maximum(self, other: object) -> object:
+        """The larger of each pair of values."""
+        return presented(apply("maximum", self.value, self.operand(other)), Tensor)
+
+    @public
+    def minimum(self, other: object) -> object:
+        """The smaller of each pair of values."""
+        return presented(apply("minimum", self.value, self.operand(other)), Tensor)
+
+    @public
+    def repeat(self, repeats: object, axis: object = None) -> object:
+        """Each cell `repeats` times along `axis`."""
+        return typed(common.repeat, Tensor)(self, repeats, axis)
 
     @public
     def permute_dims(self, *axes: object) -> object:
@@ -164,36 +180,46 @@ class _Argument(ApiObject):
     def __init__(self, shape: object, dtype: object) -> None:
         self.shape, self.dtype = shape, convert.to_dtype(dtype)
 
+    def named(self, name: str) -> Input:
+        return Input(name, to_extents(self.shape, "the shape"), self.dtype)
 
-def _exported(module: object, name: str, spec: Mapping[object, object]) -> FunctionValue:
+
+def _exported(module: object, name: str, spec: Mapping[object, object], *, has_effects: bool) -> object:
+    """What tirls cannot export is still followed through the method, for the faults in it."""
     options = spec.get("$")
-    if isinstance(options, Mapping) and options.get("param_mode", "plain") != "plain":
-        raise not_supported('tirls passes a model\'s parameters one by one, as the `param_mode` "plain" does')
+    mode = options.get("param_mode", "plain") if isinstance(options, Mapping) else "plain"
     method = _method(module, name)
     listed = host().parameters(method)
     order = [each.name for each in listed.required] if listed else []
-    inputs: dict[str, Input] = {}
+    inputs: dict[str, Input | None] = {}
     for key in sorted(spec.keys() - {"$"}, key=[*order, *spec].index):
-        if not isinstance(argument := convert.known(spec[key]), _Argument):
-            raise not_supported(f"tirls exports only tensor arguments, and `{key}` is something else")
-        inputs[str(key)] = Input(str(key), to_extents(argument.shape, "the shape"), argument.dtype)
+        inputs[str(key)] = argument.named(str(key)) if isinstance(argument := spec[key], _Argument) else None
     if missing := [each for each in order if each not in inputs]:
         raise fault(Code.BAD_ARGUMENT, f"the spec of `{name}` says nothing about its argument `{missing[0]}`")
-    weights = [each.renew(label, each.value.dtype) for label, each in _parameters(module)]
-    result = to_nested(method(*map(Tensor, inputs.values())), f"the result of `{name}`")
-    return FunctionValue.recorded(name, [*inputs.values(), *weights], result, here())
+    gaps = [f"the argument `{key}`, which is not known to be a tensor" for key, each in inputs.items() if each is None]
+    gaps += ["the effects that `debug=True` asks for"] * has_effects
+    if gaps and host().runs:
+        raise not_supported(f"tirls cannot export {gaps[0]}")
+    weights = tuple(each.renew(label, each.value.dtype) for label, each in _parameters(module))
+    result = method(*(Unknown("an argument that is no tensor") if x is None else Tensor(x) for x in inputs.values()))
+    if gaps:
+        host().report(unsupported(here(), f"tirls cannot export {gaps[0]}; `{name}` is still checked"))
+        return Unknown("a method that tirls cannot export")
+    groups: dict[str, tuple[Nested, ...]] = {"plain": weights, "packed": (weights,), "none": ()}
+    given: list[Nested] = [*filter(None, inputs.values()), *groups[convert.to_choice(mode, groups, "a `param_mode`")]]
+    return FunctionValue.recorded(name, given, to_nested(result, f"the result of `{name}`"), here())
 
 
 def _export_tvm(self: object, spec: object, debug: object = False, allow_extern: object = False) -> tuple[object, ...]:
     """A module with a function for each method in `spec`, which takes the parameters last; and those, with names."""
     if not isinstance(spec, Mapping) or not all(isinstance(convert.known(each), Mapping) for each in spec.values()):
         raise bad_argument(spec, 'a spec such as `{"forward": {"x": nn.spec.Tensor(shape, dtype)}}` is needed here')
-    if debug:
-        raise not_supported("tirls exports no effects, which `debug=True` asks for")
     functions = {}
     for name, arguments in spec.items():
         with host().state(Symbols).of_new_function():
-            functions[name] = _exported(self, convert.to_str(name, "a method's name"), arguments)
+            functions[name] = _exported(
+                self, convert.to_str(name, "a method's name"), arguments, has_effects=bool(debug)
+            )
     return Rewritten(functions), list(_parameters(self)), *([[]] if allow_extern else [])
 
 
@@ -233,6 +259,17 @@ def wrap_nested(_expr: object, name: object = "") -> object:
     return presented(to_nested(_expr, "this"), Tensor)
 
 
+class _SpecClass(ApiClass):
+    @public
+    def from_raw(self, spec: object, module: object) -> object:
+        """The dictionary itself, which `export_tvm` takes."""
+        return spec
+
+
+def _by_hand(*_: object, **__: object) -> None:
+    raise Unknowable("a spec that is put together from its parts")
+
+
 def _list(modules: object = ()) -> ModuleList:
     return ModuleList(convert.to_items(modules, "the modules"))
 
@@ -240,6 +277,7 @@ def _list(modules: object = ()) -> ModuleList:
 MODULES.define("Tensor", _TensorClass("nn.Tensor", wrap_nested, lambda x: isinstance(x, Tensor)), "A model's value.")
 MODULES.define("Parameter", ApiClass("nn.Parameter", Parameter, lambda x: isinstance(x, Parameter)), "A weight.")
 MODULES.define("ModuleList", ApiClass("nn.ModuleList", _list, lambda x: isinstance(x, ModuleList)), "Modules in order.")
+SPEC.define("ModuleSpec", _SpecClass("nn.spec.ModuleSpec", _by_hand, lambda _: False), "The methods to export.")
 SPEC.define("Tensor", ApiClass("nn.spec.Tensor", _Argument, lambda x: isinstance(x, _Argument)), "A tensor argument.")
 
 

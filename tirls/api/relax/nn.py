@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
+from functools import wraps
 
-from tirls.api.graphs import common
+from tirls.api.graphs import common, picking, windows
 from tirls.api.graphs.common import with_number
-from tirls.api.graphs.names import typed
-from tirls.api.relax.namespace import IMAGE, NN, Training
+from tirls.api.graphs.names import spelled
+from tirls.api.relax.namespace import IMAGE, NN
 from tirls.edsl.convert import to_choice
 from tirls.edsl.host import host
 from tirls.edsl.objects import not_supported
@@ -16,21 +17,28 @@ from tirls.graph.ir import Value
 from tirls.graph.table import apply, scalar
 from tirls.ir import DType
 from tirls.topi.base import need_rank
-from tirls.topi.shapes import axis_in, differ, folded, misfit
+from tirls.topi.shapes import axis_in, differ, equals, folded, misfit, product
 from tirls.topi.windows import Ints
 
-for _function in (common.relu, common.prelu, common.softmax, common.log_softmax, common.batch_flatten):
+for _function in (common.relu, common.softmax, common.log_softmax, common.batch_flatten, picking.nll_loss):
     NN.op()(_function)
+NN.op()(spelled(common.cross_entropy_with_logits, targets="labels"))
 NN.op("leakyrelu")(common.leaky_relu)
 
 
-def _resize2d(*args: object, **kwargs: object) -> object:
-    """The image at another size, by the "nearest_neighbor", or "linear" or "cubic" interpolation."""
-    release = host().dialect.stated
-    return typed(common.resizer("NCHW", "round", -0.5 if release and release < (0, 22) else -0.75))(*args, **kwargs)
+def _resize(layout: str, rounding: str) -> Callable[..., Value]:
+    """The default `cubic_alpha` was another before TVM 0.21."""
+    old, new = (windows.resizer(layout, rounding, alpha) for alpha in (-0.5, -0.75))
+
+    @wraps(new)
+    def resize(*args: object, **kwargs: object) -> Value:
+        return (old if (host().dialect.stated or (0, 21)) < (0, 21) else new)(*args, **kwargs)
+
+    return resize
 
 
-IMAGE.declare("resize2d")(_resize2d)
+resize2d = IMAGE.op("resize2d")(_resize("NCHW", "round"))
+IMAGE.op("resize3d")(_resize("NCDHW", ""))
 
 
 def _declare_windows(spatial: str) -> None:
@@ -50,7 +58,7 @@ def _declare_windows(spatial: str) -> None:
         out_dtype: DType | None = None,
     ) -> Value:
         layouts = (data_layout, kernel_layout, out_layout)
-        return common.convolved(data, weight, (strides, padding, dilation), groups, layouts, out_dtype)
+        return windows.convolved(data, weight, (strides, padding, dilation), groups, layouts, out_dtype)
 
     @NN.op(f"conv{count}d_transpose", doc="The gradient of a convolution, which enlarges an image.")
     def conv_transpose(
@@ -67,12 +75,12 @@ def _declare_windows(spatial: str) -> None:
         out_dtype: DType | None = None,
     ) -> Value:
         window, layouts = (strides, padding, dilation), (data_layout, kernel_layout, out_layout)
-        return common.convolved(data, weight, window, groups, layouts, out_dtype, output_padding=output_padding)
+        return windows.convolved(data, weight, window, groups, layouts, out_dtype, output_padding=output_padding)
 
     for kind, what in (("max", "largest value"), ("avg", "mean")):
         NN.op(f"{kind}_pool{count}d", doc=f"The {what} of each window.")(_pool(kind, image))
     NN.op(f"adaptive_avg_pool{count}d", doc="The mean of windows that are spread evenly.")(
-        common.adaptive_pool("avg", image)
+        windows.adaptive_pool("avg", image)
     )
 
 
@@ -88,8 +96,8 @@ def _pool(kind: str, image: str) -> Callable[..., Value]:
         layout: str = image,
         out_layout: str | None = None,
     ) -> Value:
-        made = common.pooled(kind, data, pool_size, (strides, padding, dilation), layout, ceil_mode, count_include_pad)
-        return common.relaid(made, layout, out_layout)
+        made = windows.pooled(kind, data, pool_size, (strides, padding, dilation), layout, ceil_mode, count_include_pad)
+        return windows.relaid(made, layout, out_layout)
 
     return pool
 
@@ -119,6 +127,31 @@ def gelu_tanh(data: Value) -> Value:
 def silu(data: Value) -> Value:
     """`data * sigmoid(data)`."""
     return apply("multiply", data, apply("sigmoid", data))
+
+
+@NN.op()
+def prelu(data: Value, alpha: Value, axis: int = 1) -> Value:
+    """`data` where it is positive, else `data` times the `alpha` of its channel, or the one `alpha` of all."""
+    is_shared = alpha.rank == 1 and equals(alpha.shape[0], 1)
+    return common.prelu(
+        data, common.broadcast_to(alpha, [data.shape[axis_in(axis, data.rank)]]) if is_shared else alpha, axis
+    )
+
+
+@NN.op()
+def selu(data: Value) -> Value:
+    """The scaled exponential linear unit."""
+    below = with_number("multiply", with_number("subtract", apply("exp", data), 1), 1.6732632423543772)
+    return with_number("multiply", common.where(with_number("greater", data, 0), data, below), 1.0507009873554805)
+
+
+@NN.op()
+def pixel_shuffle(data: Value, upscale_factor: int) -> Value:
+    """Channels, which come third from last, spread out as square blocks of pixels."""
+    at = axis_in(-3, data.rank)
+    images = common.reshaped(data, [folded(product(data.shape[:at])), *data.shape[at:]])
+    made = apply("depth_to_space", images, block_size=upscale_factor, layout="NCHW", mode="CRD")
+    return common.reshaped(made, [*data.shape[:at], *made.shape[1:]])
 
 
 @NN.op()
@@ -157,20 +190,38 @@ def batch_norm(
     center: bool = True,
     scale: bool = True,
     momentum: float = 0.1,
-    training: bool | None = None,
+    training: bool = True,
 ) -> tuple[Value, ...]:
-    """The normalised data and the two statistics. From TVM 0.20 it takes the batch's own, unless `training=False`."""
+    """The normalised data and the two moving statistics. It takes the batch's own, unless `training=False`."""
     options = {"axis": axis, "epsilon": float(epsilon), "center": center, "scale": scale}
-    if not (training or (training is None and (host().dialect.stated or (0, 20)) >= (0, 20))):
-        return apply("batch_norm", data, gamma, beta, moving_mean, moving_var, **options), moving_mean, moving_var
+    moving = moving_mean, moving_var
+    plain = apply("batch_norm", data, gamma, beta, *moving, **options)
+    if not training:
+        return plain, *moving
     others = tuple(each for each in range(data.rank) if each != axis_in(axis, data.rank))
     own = apply("mean", data, axis=others, keepdims=False), common.variance(data, others, False)
-    host().state(Training).add(normalised := apply("batch_norm", data, gamma, beta, *own, **options))
     moved = (
         apply("add", with_number("multiply", old, 1 - momentum), with_number("multiply", new, momentum))
-        for old, new in zip((moving_mean, moving_var), own, strict=True)
+        for old, new in zip(moving, own, strict=True)
     )
-    return normalised, *moved
+    trained = apply("batch_norm", data, gamma, beta, *own, **options), *moved
+    return tuple(apply("in_training", *pair) for pair in zip(trained, (plain, *moving), strict=True))
+
+
+@NN.op()
+def instance_norm(
+    data: Value,
+    gamma: Value,
+    beta: Value,
+    channel_axis: int,
+    axes: Ints,
+    epsilon: float = 1e-5,
+    center: bool = True,
+    scale: bool = True,
+) -> Value:
+    """Mean 0 and variance 1 over `axes`, then `* gamma + beta` for each channel."""
+    options = {"channel_axis": channel_axis, "epsilon": epsilon, "center": center, "scale": scale}
+    return apply("instance_norm", data, gamma, beta, axis=common.listed(axes), **options)
 
 
 @NN.op()
@@ -204,7 +255,7 @@ def group_norm(
     return apply("group_norm", data, gamma, beta, num_groups=num_groups, axes=common.listed(axes), **options)
 
 
-@NN.op()
+@NN.op("attention", "attention_bias")
 def attention(
     query: Value,
     key: Value,
@@ -225,7 +276,8 @@ def attention(
         key, value = (common.repeat(each, int(folded(heads // shared)), 2) for each in (key, value))
     q, k, v = (common.transpose(each, (0, 2, 1, 3)) for each in (query, key, value))
     scores: Value = apply("matmul", q, k, out_dtype=None, transpose_b=True)
-    scores = with_number("multiply", scores, 1 / math.sqrt(int(width)) if scale is None else scale)
+    factor = apply("rsqrt", common.size_value(width, query.dtype)) if scale is None else scalar(scale, query.dtype)
+    scores = apply("multiply", scores, factor)
     scores = scores if bias is None else apply("add", scores, bias)
     if causal_mask is not None:
         is_top = to_choice(causal_mask, ("TopLeft", "BottomRight"), "a causal mask") == "TopLeft"

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Self
 
 from tirls.api.driver import Timer
-from tirls.api.graphs.functions import BuiltGraph, FunctionValue, Library, bound
+from tirls.api.graphs.building import BuiltGraph, Library, bound
+from tirls.api.graphs.functions import FunctionValue
 from tirls.api.modules import ModuleValue
 from tirls.api.relax.namespace import RELAX
 from tirls.diagnostics import Code
@@ -24,6 +25,11 @@ class Executable(Library):
     def __init__(self, graphs: Mapping[str, BuiltGraph], others: list[str]) -> None:
         self.graphs = graphs
         self.others = others
+
+    def __getitem__(self, name: object) -> object:
+        raise Unknowable("a function that is called without the virtual machine")
+
+    __iter__ = None
 
     @public
     def jit(self, **_: object) -> Self:

@@ -4,24 +4,35 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tirls.api.graphs import common
-from tirls.api.graphs.names import Extents, Number
+from tirls.api.graphs import common, picking
+from tirls.api.graphs.names import Extents, Number, spelled, to_number
 from tirls.api.relax.namespace import R
 from tirls.api.table import existing_names
+from tirls.edsl.host import host
+from tirls.edsl.unknown import Unknowable
 from tirls.edsl.value import PrimExpr
 from tirls.graph.ir import Value
-from tirls.graph.table import apply, scalar
-from tirls.ir import FLOAT32, INT8, INT64, DType
-from tirls.topi.base import Scalar
-from tirls.topi.shapes import Dim, Dims, axes_in, equals
+from tirls.graph.table import apply
+from tirls.ir import FLOAT32, FLOAT64, INT8, INT32, INT64, DType
+from tirls.topi.base import Scalar, need_rank
+from tirls.topi.shapes import Dim, Dims, axes_in, axis_in, differ, equals, folded, product
 from tirls.topi.windows import Ints
 
+_MOST_PARTS = 4096
+
 common.declare_elementwise(R, existing_names()["R"], is_relay=False)
-common.declare_fills(R)
-for _function in (common.where, common.squeeze, common.repeat, common.flip, common.broadcast_to, common.full_like):
+common.declare_fills(R, "x")
+for _function in (
+    *(common.repeat, common.flip, common.collapse_sum_to, picking.scatter_elements, picking.cumsum, picking.cumprod),
+    *(spelled(each, data="x") for each in (common.broadcast_to, common.full_like)),
+    spelled(common.where, x="x1", y="x2"),
+    spelled(common.collapse_sum_like, collapse_type="collapse_target"),
+    spelled(common.meshgrid, data="tensors"),
+):
     R.op()(_function)
-R.op("astype")(common.cast)
-R.op("permute_dims")(common.transpose)
+R.op("astype")(spelled(common.cast, data="x"))
+R.op("wrap_param")(common.cast)
+R.op("permute_dims")(spelled(common.transpose, data="x"))
 
 
 def reduction(name: str) -> Callable[..., Value]:
@@ -74,9 +85,9 @@ def linear(data: Value, weight: Value, bias: Value | None = None, out_dtype: DTy
 
 
 @R.op()
-def einsum(operands: Sequence[Value], subscripts: str) -> Value:
+def einsum(operands: Value | Sequence[Value], subscripts: str) -> Value:
     """A sum of products in Einstein's notation."""
-    return apply("einsum", *operands, subscripts=subscripts)
+    return apply("einsum", *([operands] if isinstance(operands, Value) else operands), subscripts=subscripts)
 
 
 @R.op()
@@ -85,6 +96,15 @@ def reshape(x: Value, shape: Extents) -> Value:
     return common.reshaped(
         x, [x.shape[at] if equals(each, 0) and at < x.rank else each for at, each in enumerate(shape)]
     )
+
+
+@R.op()
+def squeeze(x: Value, axis: Ints | None = None) -> Value:
+    """Without the named axes of extent 1, or all of them. From TVM 0.25, naming a longer one is no fault."""
+    if axis is not None and host().dialect.release >= (0, 25):
+        axis = [at for at in axes_in(common.listed(axis) or (), x.rank) if not differ(x.shape[at], 1)]
+        return common.squeeze(x, axis) if axis else x
+    return common.squeeze(x, axis)
 
 
 @R.op()
@@ -120,8 +140,10 @@ def split(x: Value, indices_or_sections: Ints, axis: int = 0) -> Value | tuple[V
     """A number of parts, of which the last may be shorter, or the parts between the given indices."""
     cuts = indices_or_sections
     if isinstance(extent := x.shape[axes_in([axis], x.rank)[0]], int):
-        if isinstance(cuts, int) and cuts > 0:
+        if isinstance(cuts, int) and 0 < cuts <= _MOST_PARTS:
             cuts = [-(-extent // cuts) * part for part in range(1, cuts)]
+        elif isinstance(cuts, int) and cuts > 0:
+            raise Unknowable("a split into too many parts to follow")
         cuts = cuts if isinstance(cuts, int) else [min(each, extent) for each in cuts]
     parts = common.split(x, cuts, axis)
     return parts if len(parts) > 1 else parts[0]
@@ -147,15 +169,103 @@ def strided_slice(
 
 
 @R.op()
-def take(x: Value, indices: Value | int, axis: int | None = None, mode: str = "fast") -> Value:
+def take(x: Value, indices: Value | Dim, axis: int | None = None, mode: str = "fast") -> Value:
     """The slices along `axis` that `indices` name."""
-    return common.take(x, scalar(indices, INT64) if isinstance(indices, int) else indices, axis, mode)
+    return picking.take(x, indices if isinstance(indices, Value) else common.size_value(indices, INT64), axis, mode)
 
 
 @R.op()
 def gather_elements(data: Value, indices: Value, axis: int = 0) -> Value:
     """A tensor of the shape of `indices`, each of whose values replaces its own index on `axis`."""
-    return common.gather(data, axis, indices)
+    return picking.gather(data, axis, indices)
+
+
+def _rows_first(indices: Value) -> Value:
+    return common.transpose(indices, [axis_in(-1, indices.rank), *range(indices.rank - 1)])
+
+
+@R.op()
+def gather_nd(data: Value, indices: Value, batch_dims: int = 0) -> Value:
+    """The slices of `data` whose leading indices stand along the last axis of `indices`."""
+    return apply("gather_nd", data, _rows_first(indices), batch_dims=batch_dims)
+
+
+@R.op()
+def scatter_nd(data: Value, indices: Value, updates: Value, reduction: str = "update") -> Value:
+    """A copy of `data`, with slices of `updates` where `gather_nd` would read."""
+    return apply("scatter_nd", data, _rows_first(indices), updates, reduction=reduction)
+
+
+@R.op()
+def index_tensor(data: Value, indices: Sequence[Value]) -> Value:
+    """NumPy's `data[indices]`, with a tensor of indices for each leading axis."""
+    return apply("adv_index", data, *indices)
+
+
+@R.op()
+def one_hot(indices: Value, on_value: Scalar, off_value: Scalar, depth: int, axis: int = -1) -> Value:
+    """A new axis of extent `depth`, with `on_value` at each of `indices` and `off_value` elsewhere."""
+    dtype = on_value.node.dtype if isinstance(on_value, PrimExpr) else INT64 if isinstance(on_value, int) else FLOAT64
+    on, off = (to_number(each, "each of the two values") for each in (on_value, off_value))
+    return picking.one_hot(indices, on, off, depth, axis, dtype)
+
+
+@R.op()
+def sort(x: Value, axis: int = -1, descending: bool = False) -> object:
+    """The values along `axis`, in order."""
+    return picking.ranked(x, 0, axis, "values", not descending, INT32)
+
+
+@R.op()
+def argsort(data: Value, axis: int = -1, descending: bool = False, dtype: DType = INT32) -> object:
+    """The positions along `axis`, in the order of their values."""
+    return picking.ranked(data, 0, axis, "indices", not descending, dtype)
+
+
+@R.op()
+def topk(
+    data: Value, k: int = 1, axis: int = -1, ret_type: str = "both", largest: bool = True, dtype: DType = INT32
+) -> object:
+    """The `k` largest along `axis`: their "values", their "indices", or "both"."""
+    return picking.ranked(data, k, axis, ret_type, not largest, dtype)
+
+
+@R.op()
+def bucketize(input_tensor: Value, boundaries: Value, out_int32: bool = False, right: bool = False) -> Value:
+    """Where each value would go among the sorted `boundaries`."""
+    return apply("searchsorted", boundaries, input_tensor, right=right, out_dtype=INT32 if out_int32 else INT64)
+
+
+@R.op()
+def outer(x1: Value, x2: Value) -> Value:
+    """The product of each cell of one vector with each of another."""
+    need_rank(x2.tensor, 1)
+    return apply("multiply", common.reshaped(x1, [*need_rank(x1.tensor, 1), 1]), x2)
+
+
+@R.op()
+def eye(n: Dim, m: Dim | None = None, k: Dim = 0, dtype: DType = FLOAT32) -> Value:
+    """A matrix with ones on its `k`-th diagonal, and zeros elsewhere."""
+    return tril(triu(common.full([n, n if m is None else m], dtype, 1), k), k)
+
+
+@R.op()
+def eye_like(x: Value, k: Dim = 0, dtype: DType | None = None) -> Value:
+    """`eye`, with the shape of a matrix."""
+    rows, columns = need_rank(x.tensor, 2)
+    return eye(rows, columns, k, dtype or x.dtype)
+
+
+@R.op()
+def size(expr: Value) -> Value:
+    """The number of cells."""
+    return common.size_value(folded(product(expr.shape)), INT64)
+
+
+@R.op()
+def shape_to_tensor(expr: Extents) -> Value:
+    """The extents, as a vector."""
+    return common.sizes_value(expr, INT64)
 
 
 @R.op()

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from tirls.api.graphs.functions import FunctionValue, bound, declare_passes, free_inputs, main_function, to_inputs
+from tirls.api.graphs.building import bound
+from tirls.api.graphs.functions import FunctionValue, free_inputs, main_function, to_inputs
 from tirls.api.graphs.names import Operators, to_extents
+from tirls.api.graphs.passes import declare_passes
 from tirls.api.graphs.values import (
     Expr,
     Held,
@@ -16,26 +18,27 @@ from tirls.api.graphs.values import (
     to_nested,
     tuple_item,
     tuple_of,
+    typed_inputs,
 )
 from tirls.api.table import Namespace
 from tirls.api.transform import TRANSFORM, pass_context
 from tirls.edsl import convert
 from tirls.edsl.host import here, host, target_name
-from tirls.edsl.objects import bad_argument
-from tirls.edsl.unknown import Unknowable
+from tirls.edsl.objects import ApiObject, bad_argument, not_supported, public
+from tirls.edsl.unknown import Unknowable, Unknown
 from tirls.edsl.value import PrimExpr
 from tirls.graph.ir import Constant, Input
 from tirls.ir import INT32, Var
 
 _NO_OPERATORS = """
-    adt annotation astext backend base collage contrib copy_shape_func data_dep_optimization dataflow_pattern debug dyn
+    adt astext backend base collage contrib copy_shape_func data_dep_optimization dataflow_pattern debug dyn
     expr_functor fromtext load_param_dict loops memory_plan optimize os param_dict parse parse_expr parser prelude
     pretty_print random reg save_param_dict scope_builder script setrecursionlimit target ty type_functor vision vm
 """
 RELAY = Operators("relay", others=_NO_OPERATORS)
 NN = Operators("relay.nn", others="const expr nn utils get_pad_tuple1d get_pad_tuple2d get_pad_tuple3d")
 IMAGE = Operators("relay.image", others="const image")
-QNN = Operators("relay.qnn")
+QNN, ANNOTATION = Operators("relay.qnn"), Operators("relay.annotation")
 PASSES, ANALYSIS, BUILDING = Namespace("relay.transform"), Namespace("relay.analysis"), Namespace("relay.build_module")
 _FRONTEND, _COMMON, _TESTING = (
     Namespace("relay.frontend"),
@@ -54,6 +57,7 @@ def _alias(path: str, of: Namespace) -> Namespace:
 RELAY.define("nn", NN, "The layers of neural networks.")
 RELAY.define("image", IMAGE, "Operators on images.")
 RELAY.define("qnn", QNN, "Operators on quantized tensors.")
+RELAY.define("annotation", ANNOTATION, "Marks for TVM's compiler.")
 RELAY.define("transform", PASSES, "Passes over modules.")
 RELAY.define("analysis", ANALYSIS, "Questions about expressions.")
 RELAY.define("build_module", BUILDING, "Compiling modules.")
@@ -82,7 +86,7 @@ def var(
     stated = tensor_type(shape, dtype) if shape is not None else convert.known(type_annotation)
     stated = tensor_type((), stated) if isinstance(stated, str) else stated
     if isinstance(stated, TupleType):
-        raise Unknowable("a variable that is a tuple")
+        return presented(typed_inputs(convert.to_name(name_hint, target_name("x").name), stated))
     if not isinstance(stated, TensorType | None):
         raise bad_argument(type_annotation, "this must be a type; pass a shape as `shape=`")
     name = convert.to_name(name_hint, target_name("x").name)
@@ -143,6 +147,49 @@ def tuple_type(fields: object) -> TupleType:
 def tuple_wrapper(tuple_value: object, size: object) -> object:
     """The tuple, which can be indexed as it is."""
     return tuple_value
+
+
+class ScopeBuilder(ApiObject):
+    """Values have no effects, so each `let` is just its value."""
+
+    NOUN = "a scope builder"
+
+    def __init__(self) -> None:
+        self._result: object = Unknown("a scope without a result")
+        self._has_branched = False
+
+    @public
+    def let(self, var: object, value: object) -> object:
+        """Names a value. `var` is a name, or a name and a type."""
+        if isinstance(var, Held):
+            raise Unknowable("a variable that `let` gives a value")
+        nested = to_nested(value, "the value")
+        if isinstance(var, tuple | list) and len(var) == 2:
+            need_type(nested, var[1], f"`{var[0]}`")
+        return presented(nested)
+
+    @public
+    def if_scope(self, cond: object) -> None:
+        """tirls does not support control flow in a graph."""
+        self.escape("control flow")
+        raise not_supported("tirls does not support control flow in a graph, so what depends on this is not checked")
+
+    @public
+    def ret(self, value: object) -> None:
+        """Sets the scope's result."""
+        host().changed(self)
+        self._result = value
+
+    @public
+    def get(self) -> object:
+        """The scope's result."""
+        return Unknown("control flow") if self._has_branched else self._result
+
+    def escape(self, reason: str) -> None:
+        self._has_branched = True
+
+
+declare_class(RELAY, "ScopeBuilder", ScopeBuilder, ScopeBuilder)
 
 
 @RELAY.declare("Any")

@@ -1,25 +1,25 @@
-"""`relay.nn` and `relay.image`."""
+"""`relay.nn`."""
 
 from __future__ import annotations
 
-import ast
-import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
-from tirls.api.graphs import common
-from tirls.api.graphs.names import Extents, Number, typed
-from tirls.api.relay.namespace import IMAGE, NN
-from tirls.api.table import ApiFunction
+from tirls.api.graphs import common, picking, windows
+from tirls.api.graphs.names import Number
+from tirls.api.graphs.values import Held
+from tirls.api.relay.image import RESIZE
+from tirls.api.relay.namespace import NN
 from tirls.api.topi.arguments import CONVERTERS
-from tirls.diagnostics import Code, Edit, Fix, Span, error, hint
+from tirls.diagnostics import Code, info
 from tirls.edsl import convert
 from tirls.edsl.host import here, host
-from tirls.edsl.objects import bad_argument
+from tirls.edsl.objects import bad_argument, not_supported
 from tirls.graph.ir import Value
 from tirls.graph.table import apply
 from tirls.ir import DType
 from tirls.topi.base import need_rank
 from tirls.topi.resizing import scaled_size
+from tirls.topi.shapes import Dims
 from tirls.topi.windows import Ints
 
 for _function in (
@@ -29,9 +29,23 @@ for _function in (
     common.softmax,
     common.log_softmax,
     common.batch_flatten,
+    common.cross_entropy_with_logits,
+    picking.nll_loss,
 ):
     NN.op()(_function)
 NN.op("fast_softmax")(common.softmax)
+
+
+def _note_filter_layout(data_layout: str, kernel_layout: str, groups: int) -> None:
+    """TVM's CPU strategies for Relay take one layout of filters for each layout of images."""
+    needed = {"NCHW": "OIHW", "NHWC": "HWIO" if groups == 1 else kernel_layout}.get(data_layout, kernel_layout)
+    if needed != kernel_layout:
+        does = "computes a wrong shape for" if host().dialect.release <= (0, 6) else "refuses"
+        message = (
+            f"tirls compiles this, but TVM's own x86 build {does} {kernel_layout} filters with {data_layout} data; "
+            f"it needs {needed}, which `relay.transform.ConvertLayout` can arrange"
+        )
+        host().report(info(Code.TVM_INCOMPATIBLE, here(), message))
 
 
 def _declare_windows(spatial: str) -> None:
@@ -56,10 +70,10 @@ def _declare_windows(spatial: str) -> None:
         out_dtype: DType | None = None,
     ) -> Value:
         layouts = (data_layout, kernel_layout, out_layout)
-        made = common.convolved(
+        made = windows.convolved(
             data, weight, (strides, padding, dilation), groups, layouts, out_dtype, channels, kernel_size, is_relay=True
         )
-        common.note_filter_layout(data_layout, kernel_layout, groups)
+        _note_filter_layout(data_layout, kernel_layout, groups)
         return made
 
     @NN.op(f"conv{count}d_transpose", doc="The gradient of a convolution, which enlarges an image.")
@@ -80,10 +94,14 @@ def _declare_windows(spatial: str) -> None:
     ) -> Value:
         if not kernel_layout:
             kernel_layout = f"IO{spatial}"
-        elif host().dialect.release <= (0, 8):  # there "O" names the axis that the input's channels meet
+        elif host().dialect.release <= (
+            (0, 8) if count == 2 else (0, 11)
+        ):  # there "O" names the axis that the input's channels meet
             kernel_layout = kernel_layout.translate(str.maketrans("OI", "IO"))
         window, layouts = (strides, padding, dilation), (data_layout, kernel_layout, out_layout)
-        return common.convolved(data, weight, window, groups, layouts, out_dtype, channels, kernel_size, output_padding)
+        return windows.convolved(
+            data, weight, window, groups, layouts, out_dtype, channels, kernel_size, output_padding
+        )
 
     def declare_pool(kind: str, what: str) -> None:
         @NN.op(f"{kind}_pool{count}d", doc=f"The {what} of each window.")
@@ -100,12 +118,12 @@ def _declare_windows(spatial: str) -> None:
         ) -> Value:
             if host().dialect.release <= (0, 7) and dilation != 1:  # there the padding comes in its place
                 padding, dilation = dilation, 1
-            made = common.pooled(
+            made = windows.pooled(
                 kind, data, pool_size, (strides, padding, dilation), layout, ceil_mode, count_include_pad
             )
-            return common.relaid(made, layout, out_layout)
+            return windows.relaid(made, layout, out_layout)
 
-        adaptive = common.adaptive_pool(kind, image)
+        adaptive = windows.adaptive_pool(kind, image)
         NN.op(f"adaptive_{kind}_pool{count}d", doc=f"The {what} of windows that are spread evenly.")(adaptive)
 
         @NN.op(f"global_{kind}_pool{count}d", doc=f"The {what} of each whole image. The spatial axes remain.")
@@ -114,12 +132,10 @@ def _declare_windows(spatial: str) -> None:
 
     declare_pool("max", "largest value")
     declare_pool("avg", "mean")
-    IMAGE.op(f"resize{count}d", since=None if count == 3 else "0.8")(common.resizer(image, "", -0.5))
 
 
 for _spatial in ("W", "HW", "DHW"):
     _declare_windows(_spatial)
-_resize2d = common.resizer("NCHW", "", -0.5)
 
 
 @NN.op()
@@ -255,11 +271,52 @@ def dropout(data: Value, rate: float = 0.5) -> Value:
 @NN.op()
 def pad(data: Value, pad_width: object, pad_value: Number = 0, pad_mode: str = "constant") -> Value:
     """Cells before and after each axis: `pad_width` has a pair for each."""
-    pairs = [CONVERTERS["Dims"](each, "a pair of widths") for each in convert.to_items(pad_width, "`pad_width`")]
+    return common.padded(data, *_sides(pad_width, "`pad_width`"), pad_mode, pad_value)
+
+
+def _sides(value: object, what: str) -> tuple[Dims, Dims]:
+    if isinstance(value, Held):
+        raise not_supported(f"tirls needs {what} before the graph runs, but this is a tensor", host().span_of(value))
+    pairs = [CONVERTERS["Dims"](each, "a pair of widths") for each in convert.to_items(value, what)]
     widths = [each for each in pairs if isinstance(each, list) and len(each) == 2]
     if len(widths) != len(pairs):
-        raise bad_argument(pad_width, "`pad_width` needs two numbers for each axis")
-    return common.padded(data, [each[0] for each in widths], [each[1] for each in widths], pad_mode, pad_value)
+        raise bad_argument(value, f"{what} needs two numbers for each axis")
+    return [each[0] for each in widths], [each[1] for each in widths]
+
+
+@NN.op()
+def mirror_pad(data: Value, pad_width: object, mode: str = "SYMMETRIC") -> Value:
+    """Padding with the tensor's own cells: mirrored with the edge cell, or for "REFLECT" without."""
+    chosen = convert.to_choice(mode, ("SYMMETRIC", "REFLECT"), "a mode of padding")
+    return common.padded(data, *_sides(pad_width, "`pad_width`"), chosen.lower(), 0)
+
+
+@NN.op()
+def dilate(data: Value, strides: Sequence[int], dilation_value: float = 0.0) -> Value:
+    """`stride - 1` cells of `dilation_value` between each two neighbours."""
+    return apply("dilate", data, strides=tuple(strides), dilation_value=dilation_value)
+
+
+@NN.op()
+def space_to_batch_nd(data: Value, block_shape: Sequence[int], paddings: object, pad_value: float = 0) -> Value:
+    """After padding, an image of the batch for each position within a block."""
+    before, after = _sides(paddings, "`paddings`")
+    return apply(
+        "space_to_batch_nd", data, block_shape=block_shape, pad_before=before, pad_after=after, pad_value=pad_value
+    )
+
+
+@NN.op()
+def batch_to_space_nd(data: Value, block_shape: Sequence[int], crops: object) -> Value:
+    """The inverse of `space_to_batch_nd`."""
+    before, after = _sides(crops, "`crops`")
+    return apply("batch_to_space_nd", data, block_shape=block_shape, crop_begin_list=before, crop_end_list=after)
+
+
+@NN.op()
+def cross_entropy(predictions: Value, targets: Value) -> Value:
+    """`-sum(log(predictions) * targets)`, over the number of rows."""
+    return common.cross_entropy_with_logits(apply("log", predictions), targets)
 
 
 @NN.op()
@@ -273,7 +330,22 @@ def upsampling(
 ) -> Value:
     """The image, enlarged by these factors."""
     size = scaled_size(data.tensor, (scale_h, scale_w), layout)
-    return _resize2d(data, size, None, layout, method, "align_corners" if align_corners else "asymmetric")
+    return RESIZE[2](data, size, None, layout, method, "align_corners" if align_corners else "asymmetric")
+
+
+@NN.op()
+def upsampling3d(
+    data: Value,
+    scale_d: float = 1,
+    scale_h: float = 1,
+    scale_w: float = 1,
+    layout: str = "NCDHW",
+    method: str = "nearest_neighbor",
+    coordinate_transformation_mode: str = "half_pixel",
+) -> Value:
+    """The volume, enlarged by these factors."""
+    size = scaled_size(data.tensor, (scale_d, scale_h, scale_w), layout)
+    return RESIZE[3](data, size, None, layout, method, coordinate_transformation_mode)
 
 
 @NN.op()
@@ -286,66 +358,3 @@ def depth_to_space(data: Value, block_size: int, layout: str = "NCHW", mode: str
 def space_to_depth(data: Value, block_size: int, layout: str = "NCHW") -> Value:
     """Square blocks of pixels gathered into channels."""
     return apply("space_to_depth", data, block_size=block_size, layout=layout)
-
-
-def _resize(
-    data: Value,
-    size: Extents,
-    layout: str = "NCHW",
-    method: str = "bilinear",
-    coordinate_transformation_mode: str = "half_pixel",
-    out_dtype: DType | None = None,
-    *,
-    rounding_method: str = "",
-    bicubic_alpha: float = -0.5,
-    bicubic_exclude: bool = False,
-    align_corners: bool | None = None,
-) -> Value:
-    """What TVM 0.8 and later call `resize2d`."""
-    _report_renaming(here())
-    mode = {None: coordinate_transformation_mode, True: "align_corners", False: "asymmetric"}[align_corners]
-    return _resize2d(
-        data, size, None, layout, method, mode, rounding_method, bicubic_alpha, bicubic_exclude, 0.0, out_dtype
-    )
-
-
-IMAGE.define("resize", ApiFunction("relay.image.resize", typed(_resize)), _resize.__doc__ or "")
-
-
-def _report_renaming(call: Span) -> None:
-    """This is reported at the call, and not at the name, because the fix rewrites the arguments too."""
-    dialect = host().dialect
-    if dialect.release >= (0, 8):
-        uses = f", but this project uses {dialect.stated}" if dialect.stated else ""
-        message = (
-            f"`relay.image.resize` exists in TVM up to 0.7{uses}; {dialect.release} calls it `relay.image.resize2d`"
-        )
-        host().report((error if dialect.stated else hint)(Code.RENAMED_API, call, message, fixes=_as_resize2d(call)))
-
-
-def _as_resize2d(call: Span) -> list[Fix]:
-    """`resize2d` takes `roi` third, and has other words for the methods and their options."""
-    try:
-        node = ast.parse(text := f"({call.text})", mode="eval").body
-    except SyntaxError:
-        return []
-    if not isinstance(node, ast.Call) or not isinstance(node.func, ast.Attribute) or len(node.args) > 6:
-        return []
-    if any(isinstance(each, ast.Starred) for each in node.args) or not all(each.arg for each in node.keywords):
-        return []
-    source: Callable[[ast.expr], str] = lambda each: ast.get_source_segment(text, each) or ""  # noqa: E731
-    given = [
-        *zip(inspect.signature(_resize).parameters, node.args, strict=False),
-        *((x.arg or "", x.value) for x in node.keywords),
-    ]
-    words: Sequence[tuple[str, str]] = (("bilinear", "linear"), ("bicubic", "cubic"))
-    parts, is_safe = [], True
-    for at, (name, value) in enumerate(given):
-        written = source(value)
-        if name == "align_corners":
-            name, written = "coordinate_transformation_mode", f'"align_corners" if {written} else "asymmetric"'
-        for old, new in words:
-            name, written = name.replace(old, new), written.replace(old, new) if name == "method" else written
-        is_safe &= name != "method" or isinstance(value, ast.Constant)
-        parts.append(written if at < min(2, len(node.args)) else f"{name}={written}")
-    return [Fix("Change to `resize2d`", (Edit(call, f"{source(node.func)}2d({', '.join(parts)})"),), is_safe)]

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 
-from tirls.api.graphs import common
+from tirls.api.graphs import common, windows
 from tirls.api.relay.namespace import QNN, RELAY
 from tirls.diagnostics import Code
 from tirls.edsl.convert import to_choice
@@ -56,7 +56,7 @@ def conv2d(
     image = common.centred(data, input_zero_point, data_layout.find("C"))
     filters = common.centred(kernel, kernel_zero_point, kernel_layout.find("O"))
     layouts = (data_layout, kernel_layout, out_layout)
-    return common.convolved(
+    return windows.convolved(
         image, filters, (strides, padding, dilation), groups, layouts, out_dtype, channels, kernel_size, is_relay=True
     )
 
@@ -137,5 +137,51 @@ def requantize(
         *((1 << 30, exponent + 1) if each >> 31 else (each, exponent) for each, exponent in whole), strict=True
     )
     scaled = _fixed_point(common.centred(data, input_zero_point, axis), multipliers, shifts, axis, is_upward=is_upward)
-    moved = apply("add", scaled, common.cast(output_zero_point, INT32))
-    return common.cast(apply("clip", moved, a_min=out_dtype.int_min, a_max=out_dtype.int_max), out_dtype)
+    return _saturated(scaled, output_zero_point, out_dtype)
+
+
+def _saturated(steps: Value, zero_point: Value, dtype: DType) -> Value:
+    return common.saturated(apply("add", steps, common.cast(zero_point, INT32)), dtype)
+
+
+def _declare_sum(name: str, doc: str) -> None:
+    @QNN.op(name, doc=doc)
+    def combine(
+        lhs: Value,
+        rhs: Value,
+        lhs_scale: Value,
+        lhs_zero_point: Value,
+        rhs_scale: Value,
+        rhs_zero_point: Value,
+        output_scale: Value,
+        output_zero_point: Value,
+        lhs_axis: int = -1,
+        rhs_axis: int = -1,
+    ) -> Value:
+        sides = (lhs, lhs_scale, lhs_zero_point, lhs_axis), (rhs, rhs_scale, rhs_zero_point, rhs_axis)
+        zero = scalar(0, INT32)
+        terms = (
+            requantize(x, scale, point, output_scale, zero, axis, out_dtype=INT32) for x, scale, point, axis in sides
+        )
+        return _saturated(apply(name, *terms), output_zero_point, lhs.dtype)
+
+
+_declare_sum("add", "The sum, after both operands are brought to the output's scale.")
+_declare_sum("subtract", "The difference, after both operands are brought to the output's scale.")
+
+
+@QNN.op()
+def concatenate(
+    data: Sequence[Value],
+    input_scales: Sequence[Value],
+    input_zero_points: Sequence[Value],
+    output_scale: Value,
+    output_zero_point: Value,
+    axis: int,
+) -> Value:
+    """Tensors joined along an axis, after each is brought to the output's scale."""
+    if not len(data) == len(input_scales) == len(input_zero_points):
+        raise fault(Code.BAD_ARGUMENT, f"each of the {len(data)} tensors needs a scale and a zero point")
+    inputs = zip(data, input_scales, input_zero_points, strict=True)
+    parts = (requantize(*each, output_scale, output_zero_point, out_dtype=each[0].dtype) for each in inputs)
+    return apply("concatenate", *parts, axis=axis)

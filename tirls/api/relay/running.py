@@ -9,7 +9,8 @@ from pathlib import Path
 from typing import Any, Self
 
 from tirls.api.driver import Timer
-from tirls.api.graphs.functions import BuiltGraph, Library, bound, main_function, need_fit
+from tirls.api.graphs.building import BuiltGraph, Library, bound, need_fit
+from tirls.api.graphs.functions import main_function
 from tirls.api.graphs.values import Held
 from tirls.api.relay.namespace import BUILDING, RELAY
 from tirls.api.runtime import Tensor
@@ -263,6 +264,8 @@ class Evaluator(ApiObject):
 def _caller(built: BuiltGraph, *, is_partly_bound: bool) -> Callable[..., object]:
     def call(*args: object, **kwargs: object) -> object:
         runner, params = Runner(built), built.graph.params
+        if built.graph.groups not in ((), params) and not kwargs:
+            return built(*args)
         missing = [each.name for each in params[len(args) :] if each.name not in kwargs]
         if not host().runs and is_partly_bound:
             raise Unknowable("the parameters that are bound")

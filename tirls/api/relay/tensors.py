@@ -4,26 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 
-from tirls.api.graphs import common
+from tirls.api.graphs import common, picking
 from tirls.api.graphs.names import Extents, Number
-from tirls.api.relay.namespace import RELAY
+from tirls.api.relay.namespace import ANNOTATION, RELAY
 from tirls.api.table import existing_names
 from tirls.diagnostics import Code
 from tirls.edsl.objects import fault
 from tirls.graph.ir import Value
 from tirls.graph.table import apply
-from tirls.ir import FLOAT32, DType
+from tirls.ir import FLOAT32, INT32, DType
 from tirls.topi.shapes import Dim, Dims, axes_in, equals, folded, misfit, product, shown
 from tirls.topi.windows import Ints
 
 common.declare_elementwise(RELAY, existing_names()["relay"], is_relay=True)
-common.declare_fills(RELAY)
+common.declare_fills(RELAY, "data")
 for _function in (
     *(common.cast, common.where, common.transpose, common.squeeze, common.split, common.repeat),
-    *(common.broadcast_to, common.full_like, common.gather, common.one_hot),
+    *(common.broadcast_to, common.full_like, picking.gather, picking.one_hot),
+    *(common.collapse_sum_to, common.collapse_sum_like, common.meshgrid),
+    *(picking.scatter_elements, picking.cumsum, picking.cumprod),
 ):
     RELAY.op()(_function)
 RELAY.op("reverse")(common.flip)
+RELAY.op("trunc_mod", doc="The remainder of a division that rounds toward 0.")(common.binary("mod", is_relay=True))
 RELAY.op("copy", doc="The same values.")(common.unary("identity"))
 
 
@@ -58,10 +61,37 @@ for _name, _what in (common.FOLDS | _POSITIONS | {"all": "Whether all hold", "an
 
 @RELAY.op()
 def variance(
-    data: Value, axis: Ints | None = None, keepdims: bool = False, exclude: bool = False, unbiased: bool = False
+    data: Value,
+    axis: Ints | None = None,
+    keepdims: bool = False,
+    exclude: bool = False,
+    unbiased: bool = False,
+    with_mean: Value | None = None,
 ) -> Value:
     """The mean square deviation along `axis`."""
-    return common.variance(data, _folded_axes(data, axis, exclude), keepdims, unbiased=unbiased)
+    return common.variance(data, _folded_axes(data, axis, exclude), keepdims, unbiased=unbiased, mean=with_mean)
+
+
+@RELAY.op()
+def mean_variance(
+    data: Value, axis: Ints | None = None, keepdims: bool = False, exclude: bool = False, unbiased: bool = False
+) -> tuple[Value, Value]:
+    """The mean and the variance along `axis`."""
+    return _reduction("mean")(data, axis, keepdims, exclude), variance(data, axis, keepdims, exclude, unbiased)
+
+
+@RELAY.op()
+def logsumexp(data: Value, axis: Ints | None = None, keepdims: bool = False) -> Value:
+    """`log(sum(exp(data)))` along `axis`, without overflow."""
+    peak = _reduction("max")(data, axis, True)
+    total = _reduction("sum")(apply("exp", apply("subtract", data, peak)), axis, keepdims)
+    return apply("add", apply("log", total), common.reshaped(peak, total.shape))
+
+
+@RELAY.op()
+def trunc_divide(lhs: Value, rhs: Value) -> Value:
+    """The quotient, rounded toward 0."""
+    return apply("trunc", apply("divide", lhs, rhs))
 
 
 @RELAY.op()
@@ -121,9 +151,49 @@ def reshape(data: Value, newshape: Extents, allowzero: bool = False) -> Value:
 
 
 @RELAY.op()
-def reshape_like(data: Value, shape_like: Value) -> Value:
-    """The same cells in the shape of another tensor."""
-    return common.like(shape_like, common.reshaped(data, shape_like.shape))
+def reshape_like(
+    data: Value,
+    shape_like: Value,
+    lhs_begin: int = 0,
+    lhs_end: int | None = None,
+    rhs_begin: int = 0,
+    rhs_end: int | None = None,
+) -> Value:
+    """The same cells, with some or all extents replaced by some or all of another tensor."""
+    shape = data.shape
+    shape[lhs_begin:lhs_end] = shape_like.shape[rhs_begin:rhs_end]
+    return common.like(shape_like, common.reshaped(data, shape))
+
+
+@RELAY.op()
+def slice_like(data: Value, shape_like: Value, axes: Sequence[int] | None = None) -> Value:
+    """The start of `data`, as long on each of `axes` as another tensor is."""
+    cut = axes_in(range(min(data.rank, shape_like.rank)) if axes is None else axes, data.rank)
+    ends = [shape_like.shape[axis] for axis in axes_in(cut, shape_like.rank)]
+    for axis, end in zip(cut, ends, strict=True):
+        if isinstance(spare := folded(data.shape[axis] - end), int) and spare < 0:
+            raise misfit(
+                f"on axis {axis}, `{shape_like.name}` has extent {end}, but `{data.name}` only {data.shape[axis]}"
+            )
+    return common.like(shape_like, strided_slice(data, [0] * len(cut), ends, None, cut))
+
+
+@RELAY.op()
+def shape_of(data: Value, dtype: DType = INT32) -> Value:
+    """The extents, as a vector."""
+    return common.like(data, common.sizes_value(data.shape, dtype))
+
+
+@RELAY.op()
+def ndarray_size(data: Value, dtype: DType = INT32) -> Value:
+    """The number of cells."""
+    return common.like(data, apply("identity", common.size_value(folded(product(data.shape)), dtype)))
+
+
+@RELAY.op()
+def reinterpret(data: Value, dtype: DType) -> Value:
+    """The bits of each value, as another dtype of the same width."""
+    return apply("reinterpret", data, dtype=dtype)
 
 
 @RELAY.op()
@@ -172,7 +242,7 @@ def strided_slice(
 @RELAY.op()
 def take(data: Value, indices: Value, axis: int | None = None, batch_dims: int = 0, mode: str = "clip") -> Value:
     """The slices along `axis` that `indices` name; without `axis`, the cells in row-major order."""
-    return common.take(data, indices, axis, mode, batch_dims)
+    return picking.take(data, indices, axis, mode, batch_dims)
 
 
 @RELAY.op()
@@ -203,3 +273,60 @@ def trilu(data: Value, k: Number, upper: bool = True) -> Value:
 def einsum(data: Sequence[Value], equation: str) -> Value:
     """A sum of products in Einstein's notation."""
     return apply("einsum", *data, subscripts=equation)
+
+
+@RELAY.op()
+def gather_nd(data: Value, indices: Value, batch_dims: int = 0, index_rank: int | None = None) -> Value:
+    """The slices of `data` whose leading indices stand along the first axis of `indices`."""
+    return apply("gather_nd", data, indices, batch_dims=batch_dims)
+
+
+@RELAY.op()
+def scatter_nd(data: Value, indices: Value, updates: Value, mode: str = "update") -> Value:
+    """A copy of `data`, with slices of `updates` where `gather_nd` would read."""
+    return apply("scatter_nd", data, indices, updates, reduction=mode)
+
+
+@RELAY.op()
+def adv_index(inputs: Sequence[Value]) -> Value:
+    """NumPy's `inputs[0][inputs[1], inputs[2], ...]`."""
+    return apply("adv_index", *inputs)
+
+
+@RELAY.op()
+def sequence_mask(data: Value, valid_length: Value, mask_value: float = 0, axis: int = 0) -> Value:
+    """`mask_value` beyond each sequence's length."""
+    return apply("sequence_mask", data, valid_length, mask_value=mask_value, axis=axis)
+
+
+@RELAY.op()
+def sort(data: Value, axis: int = -1, is_ascend: bool = True) -> object:
+    """The values along `axis`, in order."""
+    return picking.ranked(data, 0, axis, "values", is_ascend, INT32)
+
+
+@RELAY.op()
+def argsort(data: Value, axis: int = -1, is_ascend: bool = True, dtype: DType = INT32) -> object:
+    """The positions along `axis`, in the order of their values."""
+    return picking.ranked(data, 0, axis, "indices", is_ascend, dtype)
+
+
+@RELAY.op()
+def topk(
+    data: Value, k: Number = 1, axis: int = -1, ret_type: str = "both", is_ascend: bool = False, dtype: DType = INT32
+) -> object:
+    """The `k` largest along `axis`: their "values", their "indices", or "both"."""
+    return picking.ranked(data, int(k), axis, ret_type, is_ascend, dtype)
+
+
+@RELAY.op()
+def searchsorted(sorted_sequence: Value, values: Value, right: bool = False, dtype: DType = INT32) -> Value:
+    """Where each value would go in its sorted row: before those that equal it or, with `right`, after them."""
+    return apply("searchsorted", sorted_sequence, values, right=right, out_dtype=dtype)
+
+
+@ANNOTATION.op("stop_fusion", "checkpoint", "compiler_begin", "compiler_end", "on_device")
+@RELAY.op("device_copy")
+def marked(data: Value, *places: object, **options: object) -> Value:
+    """`data` as it is. It tells TVM where or how to compute, which tirls decides itself."""
+    return data

@@ -11,7 +11,7 @@ from tirls.edsl import functions
 from tirls.edsl.release import MUTABLE_SCALARS
 from tirls.graph.ir import Apply
 from tirls.graph.table import Form, Operator
-from tirls.graph.writer import NoForm, Writer, working_type
+from tirls.graph.writer import Writer, refused, working_type
 from tirls.ir import BOOL, FLOAT32, INT64, UINT64, DType
 from tirls.topi import elementwise
 from tirls.topi.base import Tensor
@@ -121,10 +121,6 @@ def _along(op: str) -> Form:
     return form
 
 
-def _refused(w: Writer, node: Apply) -> str:
-    raise NoForm("ONNX has no such operator")
-
-
 def _unary(name: str, form: Form, **more: object) -> Operator:
     return Operator(name, partial(elementwise.unary, name), form, **more)  # type: ignore[arg-type]
 
@@ -173,7 +169,7 @@ ROWS = [
     *(_binary(f"logical_{op}", _computed(_plain(op.title()), BOOL)) for op in ("and", "or", "xor")),
     *(_binary(f"bitwise_{op.lower()}", _bitwise(f"Bitwise{op}", op), needs="integer") for op in ("And", "Or", "Xor")),
     _binary("power", _computed(_plain("Pow")), needs="float"),
-    _binary("atan2", _refused, needs="float"),
+    _binary("atan2", refused, needs="float"),
     _binary("floor_divide", _computed(_floor_divide)),
     _binary("floor_mod", _computed(_floor_mod)),
     _binary("mod", _computed(_mod)),
@@ -184,6 +180,12 @@ ROWS = [
         needs="integer",
     ),
     Operator("cast", elementwise.cast, lambda w, node: w.read(node.args[0], node.attrs["dtype"])),
+    Operator("reinterpret", elementwise.reinterpret, refused),
+    Operator(  # Relax's `DecomposeOpsForInference` makes it give its second operand
+        "in_training",
+        lambda x, _: elementwise.unary("identity", x),
+        lambda w, node: w[node.args[w.graph.is_for_inference]],
+    ),
     Operator("clip", elementwise.clip, _computed(_clip)),
     Operator("relu", elementwise.relu, _computed(_relu)),
     Operator(
@@ -193,7 +195,7 @@ ROWS = [
         needs="float",
     ),
     Operator("softplus", elementwise.softplus, _computed(_softplus), needs="float"),
-    Operator("where", elementwise.where, _where, alike=(1, None)),
+    Operator("where", elementwise.where, _where, alike=(1, 2)),
     *(
         Operator(name, compute, _along(op), weights=lambda shape, attrs: [shape[axis_in(attrs["axis"], len(shape))]])
         for name, compute, op in (("bias_add", elementwise.bias_add, "Add"), ("prelu", elementwise.prelu, "PRelu"))

@@ -10,7 +10,7 @@ from tirls.graph.replay import detached
 from tirls.graph.table import Form, Operator, apply
 from tirls.graph.writer import NoForm, Writer
 from tirls.ir import FLOAT32, FLOAT64, INT64
-from tirls.topi import pooling, resizing, transforms
+from tirls.topi import blocks, pooling, resizing
 from tirls.topi.layouts import Layout
 from tirls.topi.shapes import Dim, Dims, equals, folded, same
 
@@ -140,6 +140,6 @@ ROWS = [
     Operator("pool", pooling.pool, _channels_first(_pool)),
     Operator("adaptive_pool", pooling.adaptive_pool, _channels_first(_adaptive_pool)),
     Operator("resize", resizing.resize, _channels_first(_resize)),
-    Operator("depth_to_space", transforms.depth_to_space, _shuffle("DepthToSpace")),
-    Operator("space_to_depth", transforms.space_to_depth, _shuffle("SpaceToDepth")),
+    Operator("depth_to_space", blocks.depth_to_space, _shuffle("DepthToSpace")),
+    Operator("space_to_depth", blocks.space_to_depth, _shuffle("SpaceToDepth")),
 ]

@@ -7,11 +7,13 @@ from collections.abc import Iterable, Sequence
 from tirls.diagnostics import Code, Label
 from tirls.edsl.host import here, host
 from tirls.edsl.objects import fault, not_supported
+from tirls.edsl.unknown import Unknowable
 from tirls.edsl.value import PrimExpr, to_expr
 from tirls.graph.replay import Detached
 from tirls.graph.table import Operator, Schedule
 from tirls.ir import Buffer, DType, Expr, PrimFunc, Var, build, visit
 from tirls.schedule.te.compute import ComputeOp
+from tirls.schedule.te.extern import ExternOp
 from tirls.schedule.te.tensor import PlaceholderOp, Tensor, in_order, producers, to_extents
 from tirls.topi import elementwise
 from tirls.topi.shapes import Dims, differ, shown
@@ -72,9 +74,15 @@ def _call_tir(
 def traced(name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Operator:
     """A row for one call: `outputs`, which are formulas over `inputs`. The function that made them is not kept."""
     for op in in_order((each.op for each in outputs), producers):
-        if not isinstance(op, ComputeOp) and op.outputs[0] not in inputs:
-            raise not_supported(f"tirls puts only `te.compute` into a graph, and `{op.label}` is something else")
-    formulas = [each if isinstance(each.op, ComputeOp) else elementwise.unary("identity", each) for each in outputs]
+        if isinstance(op, ExternOp) and op.is_partial:
+            raise Unknowable(f"`{op.label}`, which is known only in part")
+        if not isinstance(op, ComputeOp | ExternOp) and op.outputs[0] not in inputs:
+            message = f"tirls puts only `te.compute` and `te.extern` into a graph, and `{op.label}` is something else"
+            raise not_supported(message)
+    formulas = [
+        elementwise.unary("identity", each) if isinstance(each.op, PlaceholderOp) or each in outputs[:at] else each
+        for at, each in enumerate(outputs)
+    ]
 
     def compute(*args: Tensor, shapes: Sequence[Dims]) -> Sequence[Tensor]:
         if list(args) == list(inputs):
@@ -85,7 +93,7 @@ def traced(name: str, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> Op
             )
         return _declared(name, shapes, [each.buffer.dtype for each in formulas])
 
-    return Operator(name, compute, None, Schedule.TILED, alike=(0, 0))
+    return Operator(name, compute, None, Schedule.TILED, alike=())
 
 
-ROWS = [Operator("call_tir", _call_tir, None, alike=(0, 0))]
+ROWS = [Operator("call_tir", _call_tir, None, alike=())]

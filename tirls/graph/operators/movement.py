@@ -1,4 +1,4 @@
-"""Operators that move cells, pick them, or make them from nothing."""
+"""Operators that move cells, or make them from nothing."""
 
 from __future__ import annotations
 
@@ -7,12 +7,12 @@ from itertools import accumulate
 
 from tirls.graph.ir import Apply
 from tirls.graph.table import Operator
-from tirls.graph.writer import NoForm, Writer, working_type
+from tirls.graph.writer import NoForm, Writer, refused, working_type
 from tirls.ir import INT64
-from tirls.topi import elementwise, indexing, padding, transforms
-from tirls.topi.base import Tensor, shape_of
+from tirls.topi import blocks, elementwise, indexing, padding, transforms
+from tirls.topi.base import Tensor
 from tirls.topi.layouts import Layout
-from tirls.topi.shapes import Dim, Dims, axes_in, axis_in, differ, folded, plus, product, replaced
+from tirls.topi.shapes import Dim, Dims, axes_in, axis_in, differ, folded, plus, replaced
 
 _FAR = 2**62
 _EDGES: dict[str, padding.Edge] = {
@@ -95,24 +95,6 @@ def _layout_transform(w: Writer, node: Apply) -> str:
     return w.relaid(name, source.letters, target.letters)
 
 
-def _take(w: Writer, node: Apply) -> str:
-    (x, indices), axis = node.args, node.attrs["axis"]
-    if node.attrs["batch_dims"]:
-        raise NoForm("`Gather` has no batch axes")
-    extent = folded(product(x.shape)) if axis is None else x.shape[axis]
-    count, picks = w.node("Squeeze", w.sizes([extent])), w.read(indices, INT64)
-    if node.attrs["mode"] == "wrap":
-        picks = w.node("Mod", picks, count)
-    else:
-        picks = w.node("Clip", picks, w.constant(0), w.node("Sub", count, w.constant(1)))
-    return w.node("Gather", w.reshape(w[x], [extent]) if axis is None else w[x], picks, axis=axis or 0)
-
-
-def _gather(x: Tensor, indices: Tensor, axis: int) -> Tensor:
-    """An index outside the axis, which TVM leaves undefined, is moved to its edge."""
-    return indexing.gather(x, axis, elementwise.clip(indices, 0, shape_of(x)[axis_in(axis, x.ndim)] - 1))
-
-
 def _pad(x: Tensor, before: Dims, after: Dims, mode: str, value: float) -> Tensor:
     if mode == "constant":
         return padding.pad(x, before, after, value)
@@ -129,9 +111,12 @@ def _pad_form(w: Writer, node: Apply) -> str:
 
 
 def _expand(w: Writer, node: Apply) -> str:
-    if not isinstance(node.attrs.get("fill_value", 0), int | float):
-        raise NoForm("its value is an expression")
-    name = w[node.args[0]] if node.args else w.constant(node.attrs["fill_value"], node.attrs["dtype"])
+    if node.args:
+        name = w[node.args[0]]
+    elif isinstance(value := node.attrs["fill_value"], int | float):
+        name = w.constant(value, node.attrs["dtype"])
+    else:
+        name = w.cast(w.node("Squeeze", w.sizes([value])), INT64, node.attrs["dtype"])
     return w.node("Expand", name, w.sizes(node.results[0].shape))
 
 
@@ -168,14 +153,10 @@ ROWS = [
     Operator("split", transforms.split, _split),
     Operator("strided_slice", indexing.strided_slice, _strided_slice),
     Operator("layout_transform", transforms.layout_transform, _layout_transform),
-    Operator("take", indexing.take, _take, alike=(0, 1)),
-    Operator(
-        "gather",
-        _gather,
-        lambda w, node: w.node("GatherElements", w[node.args[0]], w.read(node.args[1], INT64), axis=node.attrs["axis"]),
-        alike=(0, 1),
-    ),
     Operator("pad", _pad, _pad_form),
+    Operator("dilate", padding.dilate, refused),
+    Operator("space_to_batch_nd", blocks.space_to_batch_nd, refused),
+    Operator("batch_to_space_nd", blocks.batch_to_space_nd, refused),
     Operator("broadcast_to", elementwise.broadcast_to, _expand),
     Operator("full", elementwise.full, _expand),
     Operator("arange", indexing.arange, _arange),

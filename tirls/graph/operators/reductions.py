@@ -6,7 +6,7 @@ from functools import partial
 
 from tirls.graph.ir import Apply
 from tirls.graph.table import Form, Operator
-from tirls.graph.writer import Writer, working_type
+from tirls.graph.writer import Writer, refused, working_type
 from tirls.ir import INT32, INT64
 from tirls.topi import reductions
 from tirls.topi.base import Fold
@@ -56,6 +56,7 @@ def _softmax(op: str) -> Form:
 ROWS = [
     *(Operator(fold, partial(reductions.reduce, fold), _reduce(op)) for fold, op in _FOLDS.items()),
     Operator("mean", reductions.mean, _reduce("Mean")),
+    Operator("collapse_sum", reductions.collapse_sum, refused),
     Operator("argmax", partial(reductions.arg_reduce, "max"), _position("ArgMax")),
     Operator("argmin", partial(reductions.arg_reduce, "min"), _position("ArgMin")),
     Operator("softmax", reductions.softmax, _softmax("Softmax"), needs="float"),

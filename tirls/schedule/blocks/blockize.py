@@ -105,7 +105,7 @@ def _divided(
         and outer_vars.isdisjoint(variables(within_tile))
     ):
         size = simplify(build.add(ends[1], 1), facts)
-        if build.as_int(simplify(base, facts)) == 0 and holds(build.lt(axis.domain.extent, size), facts):
+        if build.as_int(simplify(base, facts)) == 0 and holds(build.le(axis.domain.extent, size), facts):
             size = axis.domain.extent  # a guard keeps it within that
         if holds(build.eq(build.floormod(base, size), 0), facts):
             return (

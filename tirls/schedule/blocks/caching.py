@@ -14,7 +14,7 @@ from tirls.schedule.blocks import dataflow
 from tirls.schedule.blocks.boxes import coverage, idle_steps, loops_over, missing_cell, reach, swept, whole_axis
 from tirls.schedule.blocks.dataflow import foreign, touches_of, where, who
 from tirls.schedule.blocks.edits import Edits, conjunction, elementwise, nested, shell
-from tirls.schedule.blocks.legality import require_no_new_race
+from tirls.schedule.blocks.legality import require_from_start, require_no_new_race
 from tirls.schedule.blocks.refusal import Refusal, called, pointing_at
 from tirls.schedule.blocks.state import BlockAt, Outcome, Scope, State, number_of
 
@@ -218,6 +218,7 @@ def cache_inplace(state: State, number: int, buffer: Buffer, memory: str, span: 
 
 def require_fresh(block: BlockAt, buffer: Buffer) -> None:
     """The block reads of `buffer` only what it has written itself."""
+    require_from_start(block)
     scope = block.scope
     for read in touches_of(scope, buffer, writes=False, under=block.place):
         if dataflow.carried_read(block, [buffer]) and not isinstance(coverage(scope, read, block.place), Proved):

@@ -10,13 +10,15 @@ from tirls.analysis.dependence import Pair, candidates, earlier
 from tirls.analysis.reductions import as_update, plain_stores, selected_terms
 from tirls.analysis.regions import Place
 from tirls.arith import Proved, Refuted, Undecided, Witness, holds, prove
+from tirls.checks.initialization import check_initialization
 from tirls.checks.judge import Judge
 from tirls.checks.races import check_races
 from tirls.checks.wording import target_span, verb
 from tirls.compiler.passes.rewriting import is_timeless
 from tirls.diagnostics import Diagnostic, Label, Severity
 from tirls.ir import AxisKind, Block, Buffer, Expr, For, If, LoopKind, Range, Store, Var, build
-from tirls.ir.visit import find
+from tirls.ir.printer import show
+from tirls.ir.visit import find, substitute
 from tirls.schedule.blocks.boxes import coverage, footprint
 from tirls.schedule.blocks.dataflow import (
     all_touches,
@@ -32,7 +34,7 @@ from tirls.schedule.blocks.dataflow import (
 from tirls.schedule.blocks.edits import conditions_of, upto
 from tirls.schedule.blocks.inverse import injectivity
 from tirls.schedule.blocks.refusal import Refusal, beyond_reach, called, pointing_at
-from tirls.schedule.blocks.state import BlockAt, LoopAt, State, within
+from tirls.schedule.blocks.state import BlockAt, LoopAt, State, is_partial, within
 
 
 def _point(witness: Witness, names: Sequence[Var], twins: Mapping[Var, Expr]) -> str:
@@ -211,11 +213,14 @@ def _label(access: Access) -> Label:
     return Label(target_span(access), f"this {verb(access)} `{access.view.buffer.name}`")
 
 
-def _races(state: State) -> list[Diagnostic]:
+def _has_side_by_side(state: State) -> bool:
     kinds = (each.kind for each in state.nodes.values() if type(each) is For)
-    if {LoopKind.PARALLEL, LoopKind.VECTORIZED}.isdisjoint(kinds):
-        return []
-    return [each for each in check_races(Judge(analysis.survey(state.func))) if each.severity is not Severity.HINT]
+    return not {LoopKind.PARALLEL, LoopKind.VECTORIZED}.isdisjoint(kinds)
+
+
+def _races(state: State) -> list[Diagnostic]:
+    found = check_races(Judge(analysis.survey(state.func))) if _has_side_by_side(state) else ()
+    return [each for each in found if each.severity is not Severity.HINT]
 
 
 def require_no_new_race(before: State, after: State) -> None:
@@ -224,3 +229,25 @@ def require_no_new_race(before: State, after: State) -> None:
         for race in (each for each in found if each.span not in known):
             message = f"after this step, {race.message.partition('; ')[0]}"
             raise Refusal(message, [Label(race.span, "the write is here"), *race.related], on_sizes=True)
+
+
+def _stale_reads(state: State) -> list[Diagnostic]:
+    found = check_initialization(Judge(analysis.survey(state.func))) if _has_side_by_side(state) else ()
+    return [each for each in found if each.severity is not Severity.HINT]
+
+
+def require_no_lost_scratch(before: State, after: State) -> None:
+    """Scratch that is used only under a parallel or vectorized loop is made anew in each of its iterations."""
+    if (found := _stale_reads(after)) and not any(check_initialization(Judge(analysis.survey(before.func)))):
+        message = f"each iteration of a parallel or vectorized loop has scratch of its own, so {found[0].message}"
+        raise Refusal(message, [Label(found[0].span, "the read is here")], on_sizes=True)
+
+
+def require_from_start(block: BlockAt) -> None:
+    """The block's reduction begins inside its scope, and does not go on from an earlier run of that."""
+    starts: dict[Var, Expr] = {each.var: each.start for each in block.loops}
+    for axis in block.node.axes if block.node.init is not None and is_partial(block.node) else ():
+        first = substitute(axis.value, starts)
+        if axis.kind is AxisKind.REDUCE and not holds(build.le(first, axis.domain.start), block.scope.facts):
+            message = f"{called(block.node)} takes only the later steps of its reduction here, from `{show(first)}` on"
+            raise Refusal(message, [Label(axis.span, "the axis is bound here")], on_sizes=True)

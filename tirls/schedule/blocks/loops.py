@@ -16,7 +16,7 @@ from tirls.ir.printer import show
 from tirls.ir.visit import substitute, variables
 from tirls.schedule.blocks.dataflow import require_regular
 from tirls.schedule.blocks.edits import Edits, conditions_of, conjunction, nested, shell, typed
-from tirls.schedule.blocks.legality import require_no_new_race, require_order_free
+from tirls.schedule.blocks.legality import require_no_lost_scratch, require_no_new_race, require_order_free
 from tirls.schedule.blocks.refusal import Refusal, called, pointing_at
 from tirls.schedule.blocks.state import Handle, LoopAt, Outcome, State
 
@@ -202,6 +202,7 @@ def reorder(state: State, names: Sequence[Var], span: Span) -> Outcome:
     require_order_free(state, [top.scope.loops[each.var] for each in band], [each.var for each in order])
     after = Edits().replace(top.node, nested(order, bottom.node.body)).applied(state)
     require_no_new_race(state, after)
+    require_no_lost_scratch(state, after)
     return Outcome(after)
 
 
@@ -224,6 +225,7 @@ def set_kind(state: State, var: Var, kind: LoopKind, thread: str, span: Span) ->
         require_order_free(state, [at], None, meeting=bool(thread))
     after = Edits().replace(at.node, at.node.replace(kind=kind, thread=thread, span=span)).applied(state)
     require_no_new_race(state, after)
+    require_no_lost_scratch(state, after)
     return Outcome(after)
 
 

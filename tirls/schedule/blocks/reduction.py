@@ -12,7 +12,7 @@ from tirls.ir.visit import find, refresh, substitute, variables
 from tirls.schedule.blocks import dataflow
 from tirls.schedule.blocks.dataflow import foreign, loops_bound_to, where, who
 from tirls.schedule.blocks.edits import Edits, axis_over, conditions_of, conjunction, copied, nested
-from tirls.schedule.blocks.legality import require_no_new_race, require_once
+from tirls.schedule.blocks.legality import require_from_start, require_no_new_race, require_once
 from tirls.schedule.blocks.reducers import Reduction
 from tirls.schedule.blocks.refusal import Refusal, called, pointing_at
 from tirls.schedule.blocks.state import (
@@ -77,6 +77,7 @@ def decompose_reduction(state: State, number: int, var: Var, span: Span) -> Outc
             raise Refusal(message, [where(block.scope, write)])
     inner = block.place.loops(loop.place.order)
     require_once(block, inner)
+    require_from_start(block)
     loops, first = init_nest(node, inner, span, suffix="_init")
     first = first.replace(attrs=(*annotations_of(node), *first.attrs))
     facts = loop.place.facts
@@ -188,6 +189,7 @@ def _reduction_under(loop: LoopAt) -> tuple[BlockAt, set[Var]]:
         if not own.isdisjoint(variables(each.start, each.extent)):
             raise Refusal(f"the range of {called(each)} depends on another loop", [pointing_at(each)])
     require_once(block, inner)
+    require_from_start(block)
     return block, reducing
 
 
