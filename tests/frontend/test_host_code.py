@@ -344,3 +344,23 @@ def test_a_loop_that_only_an_unknown_condition_ends():
                     break
     """)
     assert loaded.diagnostics == []
+
+
+@pytest.mark.parametrize(
+    ("steps", "is_known"),
+    [
+        ("b = np.array(a)\nb[0] = 9\nc = a.flatten()\nc.fill(9)", True),
+        ("a = np.asarray([1.9, 2.9], dtype='int32')", True),
+        ("a.fill(9)", False),
+        ("b = a\nb += 9", False),
+        ("a[:1][0] = 9", False),
+        ("a.reshape(1, 2)[0, 0] = 9", False),
+        ("np.asarray(a)[0] = 9", False),
+    ],
+)
+def test_an_arrays_contents_are_known_until_something_may_write_to_them(steps, is_known):
+    assert extent(f"import numpy as np\na = np.array([1, 2])\n{steps}\nN = sum(a)") == (3 if is_known else None)
+
+
+def test_a_list_that_grows_in_its_own_loop():
+    assert extent("todo, N = [3], 0\nfor n in todo:\n    N += n\n    todo += [n - 1] * (n > 1)") is None

@@ -9,6 +9,9 @@ from tirls.analysis.scope import Scope
 from tirls.diagnostics import Span
 from tirls.ir import Assert, Assume, Binary, Block, BlockAxis, Expr, For, Match, PrimFunc, Range, Var
 
+ASSUMED_SIZES = "tirls.assumed_sizes"
+"""The attribute of a function in which symbols stand in for unknown sizes."""
+
 
 @dataclass(frozen=True, slots=True, eq=False)
 class Site:

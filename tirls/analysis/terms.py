@@ -9,6 +9,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from tirls.arith.identities import OPPOSITE
 from tirls.diagnostics import Span
 from tirls.ir import (
     HANDLE,
@@ -19,7 +20,6 @@ from tirls.ir import (
     Call,
     Cast,
     Compare,
-    CompareOp,
     DType,
     Expr,
     FloatImm,
@@ -38,15 +38,6 @@ from tirls.ir import (
 )
 from tirls.ir.intrinsics import LANEWISE
 from tirls.ir.visit import children
-
-_OPPOSITES = {
-    CompareOp.EQ: CompareOp.NE,
-    CompareOp.NE: CompareOp.EQ,
-    CompareOp.LT: CompareOp.GE,
-    CompareOp.GE: CompareOp.LT,
-    CompareOp.LE: CompareOp.GT,
-    CompareOp.GT: CompareOp.LE,
-}
 
 
 def symbols(*terms: Expr) -> set[Var]:
@@ -74,7 +65,7 @@ def operands(expr: Expr) -> list[Expr]:
 def negated(condition: Expr) -> Expr:
     """`not condition`, with the negation pushed through `or` and into a comparison of integers."""
     if type(condition) is Compare and not condition.a.dtype.is_float:
-        return condition.replace(op=_OPPOSITES[condition.op])
+        return condition.replace(op=OPPOSITE[condition.op])
     if type(condition) is Or:
         return build.logical_and(negated(condition.a), negated(condition.b), condition.span)
     return condition.value if type(condition) is Not else build.logical_not(condition)

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
+import struct
 from collections.abc import Iterator
+from dataclasses import dataclass
 from typing import NoReturn, SupportsIndex
 
 from tirls.edsl.convert import Typed
@@ -36,8 +38,18 @@ def array_dtype(value: object) -> str | None:
     return str(dtype) if isinstance(spelling, str) and spelling and (dtype := DType.parse(spelling)) else None
 
 
+@dataclass(eq=False)
+class _Memory:
+    """What an array shares with its views."""
+
+    contents: object
+
+
 class StaticArray(ApiObject):
-    """`contents` is kept for a small array that is made from literals: a number for all cells, or their flat list."""
+    """`contents` is kept for a small array that is made from literals: a number for all cells, or their flat list.
+
+    It is forgotten once anything might write to the array, or makes a view of it that is not followed.
+    """
 
     NOUN = "an array"
     IS_TVM = False
@@ -45,19 +57,36 @@ class StaticArray(ApiObject):
     def __init__(self, extents: Extents | None, dtype_name: str | None, contents: object = None) -> None:
         self.extents = extents
         self.dtype_name = dtype_name
-        self.contents = contents
         self.span = here()
+        self._memory = _Memory(contents)
+
+    @property
+    def contents(self) -> object:
+        return self._memory.contents
+
+    def view(self, extents: Extents | None) -> StaticArray:
+        made = StaticArray(extents, self.dtype_name)
+        made._memory = self._memory
+        return made
 
     def escape(self, reason: str) -> None:
-        self.contents = None
+        self._memory.contents = None
+
+    def other_attribute(self, name: str) -> object:
+        self.escape(name)  # such as `fill`
+        raise AttributeError(name)
 
     def __setitem__(self, key: object, value: object) -> None:
-        self.contents = None
+        self.escape("a store")
+
+    def __getitem__(self, key: object) -> NoReturn:
+        self.escape("a view")
+        self._refuse()
 
     def _refuse(self, *_: object) -> NoReturn:
         raise Unknowable("an array's contents")
 
-    __bool__ = __eq__ = __ne__ = __getitem__ = __str__ = __format__ = _refuse
+    __bool__ = __eq__ = __ne__ = __str__ = __format__ = _refuse
     __hash__ = object.__hash__
 
     def __iter__(self) -> Iterator[object]:
@@ -98,10 +127,14 @@ class StaticArray(ApiObject):
         return self.transpose()
 
     @public
-    def astype(self, dtype: object, **_: object) -> StaticArray:
-        name = array_dtype(dtype)
-        keeps_values = name is not None and ("float" in name or name == self.dtype_name or self.contents in (0, 1))
-        return StaticArray(self.extents, name, self.contents if keeps_values else None)
+    def astype(self, dtype: object, copy: object = True, **_: object) -> StaticArray:
+        name, contents = array_dtype(dtype), self.contents
+        if name == self.dtype_name and copy is not True:
+            return self.view(self.extents)
+        cells = [_converted(each, name) for each in (contents if isinstance(contents, list) else [contents])]
+        return StaticArray(
+            self.extents, name, None if None in cells else cells if isinstance(contents, list) else cells[0]
+        )
 
     @public
     def copy(self, *_: object) -> StaticArray:
@@ -113,22 +146,31 @@ class StaticArray(ApiObject):
         if extents is not None and -1 in extents:
             rest = None if None in extents else math.prod(each for each in extents if each not in (-1, None) and each)
             extents = tuple((rest and self.size // rest) if each == -1 else each for each in extents)
-        return StaticArray(extents, self.dtype_name, self.contents)
+        return self.view(extents)
 
     @public
     def flatten(self) -> StaticArray:
-        return self.reshape(-1)
+        return self.copy().reshape(-1)
 
     @public
     def transpose(self, *axes: object) -> StaticArray:
         order = array_shape(axes[0] if len(axes) == 1 else axes)
-        if (
-            self.extents is None
-            or order is None
-            or (order and sorted(map(str, order)) != list(map(str, range(len(self.extents)))))
-        ):
+        self.escape("a view")
+        if self.extents is None or order is None or (order and set(order) != set(range(len(self.extents)))):
             return StaticArray(None, self.dtype_name)
         return StaticArray(tuple(self.extents[axis or 0] for axis in order) or self.extents[::-1], self.dtype_name)
+
+
+def _converted(value: object, name: str | None) -> float | None:
+    """`value` as an array of that dtype holds it. None if it is no number, or out of range."""
+    if not isinstance(value, int | float) or name is None or (dtype := DType.parse(name)) is None:
+        return None
+    if not dtype.is_float:
+        return bool(value) if dtype.is_bool else int(value) if dtype.int_min <= value <= dtype.int_max else None
+    code = {"float16": "e", "float32": "f", "float64": "d"}.get(name)
+    if code is None or math.inf > abs(value) > dtype.float_max:
+        return None
+    return float(struct.unpack(code, struct.pack(code, value))[0])
 
 
 def from_literal(value: object) -> StaticArray:

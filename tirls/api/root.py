@@ -13,7 +13,6 @@ from tirls.api.transform import TRANSFORM
 from tirls.edsl import convert
 from tirls.edsl.host import host
 from tirls.edsl.objects import bad_argument, public
-from tirls.edsl.unknown import Unknowable
 
 TVM = Namespace("tvm")
 SCRIPT = Namespace("tvm.script")
@@ -67,16 +66,9 @@ class _ModuleClass(ApiClass):
         return module
 
 
-def _by_hand(*_: object, **__: object) -> object:
-    raise Unknowable("a kernel that is put together from IR nodes")
-
-
 MODULE = _ModuleClass("tvm.IRModule", _module, lambda value: isinstance(value, ModuleValue))
 for _namespace in (TVM, IR):
     _namespace.define("IRModule", MODULE, "A set of named functions.", since="0.7")
-TIR.define(
-    "PrimFunc", ApiClass("tvm.tir.PrimFunc", _by_hand, lambda value: isinstance(value, PrimFuncValue)), "A kernel."
-)
 declare_scalar_functions(TIR)
 
 
@@ -92,6 +84,9 @@ TIR.link(
 )
 TIR.link("schedule", f"{_SCHEDULES}:SCHEDULE_MODULE", "Schedules of blocks.", since="0.8", until="0.23")
 TIR.link("TensorIntrin", f"{_SCHEDULES}:TENSOR_INTRIN", "What `tensorize` may put in a block.", since="0.9")
+TIR.link(
+    "tensor_intrin", "tirls.api.block_schedule.shipped:TENSOR_INTRIN", "The intrinsics that TVM ships.", since="0.9"
+)
 TIR.link("IndexMap", f"{_SCHEDULES}:INDEX_MAP", "A map from indices to indices.", since="0.9")
 TVM.link("s_tir", f"{_SCHEDULES}:S_TIR", "Kernels with blocks, and their schedules.", since="0.24")
 

@@ -81,7 +81,7 @@ class StaticTensor(StaticArray):
 
     @public
     def copyfrom(self, source_array: object) -> Self:
-        self.contents = None
+        self.escape("a copy")
         return self
 
 

@@ -2,7 +2,17 @@
 
 from __future__ import annotations
 
-from tirls.ir import Binary, BinaryOp, Broadcast, Cast, Compare, Expr, IntImm, Not, Ramp, build
+from tirls.ir import Binary, BinaryOp, Broadcast, Cast, Compare, CompareOp, Expr, IntImm, Not, Ramp, build
+
+OPPOSITE = {
+    CompareOp.EQ: CompareOp.NE,
+    CompareOp.NE: CompareOp.EQ,
+    CompareOp.LT: CompareOp.GE,
+    CompareOp.GE: CompareOp.LT,
+    CompareOp.LE: CompareOp.GT,
+    CompareOp.GT: CompareOp.LE,
+}
+"""The negation of each comparison of integers."""
 
 _RIGHT_IDENTITY = {
     **dict.fromkeys((BinaryOp.ADD, BinaryOp.SUB, BinaryOp.BIT_OR, BinaryOp.BIT_XOR, BinaryOp.SHL, BinaryOp.SHR), 0),

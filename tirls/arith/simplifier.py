@@ -11,7 +11,7 @@ from math import inf
 from typing import TypeVar
 
 from tirls.arith.facts import Facts
-from tirls.arith.identities import tidied, uniform
+from tirls.arith.identities import OPPOSITE, tidied, uniform
 from tirls.arith.knowledge import Knowledge, remember
 from tirls.arith.learning import knowledge_of
 from tirls.arith.relations import truth
@@ -45,14 +45,6 @@ _Pair = TypeVar("_Pair", Binary, Compare)
 _READS = 1e300  # the cost of what reads memory; that of what has an effect is infinite
 _RING = frozenset({BinaryOp.ADD, BinaryOp.SUB, BinaryOp.MUL})
 _MOST_LEARNED = 24  # operands of one `and` or `or`
-_OPPOSITE = {
-    CompareOp.EQ: CompareOp.NE,
-    CompareOp.NE: CompareOp.EQ,
-    CompareOp.LT: CompareOp.GE,
-    CompareOp.GE: CompareOp.LT,
-    CompareOp.GT: CompareOp.LE,
-    CompareOp.LE: CompareOp.GT,
-}
 _MOST_RESULTS = 4096
 _results: dict[tuple[Knowledge, int], tuple[Expr, Expr]] = {}  # by identity, since an equal expression has other spans
 
@@ -253,7 +245,7 @@ class _Simplifier(Rewriter):
         if (constant := uniform(value)) is not None:
             return build.const(not constant, expr.dtype, expr.span)
         if type(value) is Compare and value.a.dtype.is_integer:
-            return value.replace(op=_OPPOSITE[value.op], span=expr.span)
+            return value.replace(op=OPPOSITE[value.op], span=expr.span)
         return tidied(expr if value is expr.value else expr.replace(value=value))
 
     def _under(self, condition: Expr, holding: bool) -> _Simplifier:

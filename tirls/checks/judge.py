@@ -2,18 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
 
 from tirls.analysis import Memory, Scope, Survey, View
+from tirls.analysis.sites import ASSUMED_SIZES
 from tirls.analysis.terms import symbols
-from tirls.arith import Facts, Proved, Refuted, Undecided, Verdict, Witness, holds, prove
+from tirls.arith import FactKind, Facts, Proved, Refuted, Undecided, Verdict, Witness, evaluate, holds, prove
 from tirls.diagnostics import Code, Diagnostic, Fix, Label, Severity, Span
-from tirls.ir import Expr, For, Var, build
-from tirls.ir.visit import substitute
+from tirls.ir import Binary, BinaryOp, Expr, For, Var, build
+from tirls.ir.visit import substitute, walk
 
 MOST_QUESTIONS = 100  # for the full prover, in one function
 _LARGEST_SCALAR = 1 << 15  # a fault that needs a larger argument is a matter of overflow, not of a missing assert
+_ROUND_SIZES = (1, 16, 1024, 3 * 5 * 7 * 64, 0)
+_SCALING = frozenset({BinaryOp.MUL, *build.DIVISIONS})
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,6 +62,27 @@ def _modest(facts: Facts, scalars: Iterable[Var], least: int) -> Facts:
         largest = min(_LARGEST_SCALAR, var.dtype.int_max)
         facts = facts.requiring(build.logical_and(build.le(least, var), build.le(var, largest)))
     return facts
+
+
+def round_sizes(conditions: Sequence[Expr]) -> Iterator[int]:
+    """Ordinary numbers that meet `conditions` if each variable has that value."""
+    variables = symbols(*conditions)
+    return (size for size in _ROUND_SIZES if all(evaluate(each, dict.fromkeys(variables, size)) for each in conditions))
+
+
+def required_by(facts: Facts) -> list[Expr]:
+    return [fact.exprs[0] for fact in facts.entries() if fact.kind is FactKind.REQUIREMENT]
+
+
+def _at_round_sizes(facts: Facts, sizes: Iterable[Var]) -> Iterator[Facts]:
+    """`facts`, each time with one value for all sizes. It comes first, so that the facts after it are linear."""
+    for size in islice(filter(None, round_sizes(required_by(facts))), 2):
+        fixed = Facts()
+        for var in sorted(sizes, key=lambda var: var.uid):
+            fixed = fixed.binding(var, build.const(size, var.dtype, var.span))
+        for fact in facts.entries():
+            fixed = fixed if fact.kind is FactKind.SIZE else Facts(fixed, fact)
+        yield fixed
 
 
 class Judge:
@@ -126,6 +152,9 @@ class Judge:
             return None
         for condition in self._stated():
             facts = facts.requiring(condition)
+        samples = _at_round_sizes(facts, self.survey.sizes) if self._has_tangled_guesses else ()
+        if not all(isinstance(question(each), Refuted) for each in samples):
+            return None
         verdict = question(facts)
         if isinstance(verdict, Refuted) and not verdict.always:
             scalars = self.survey.scalars.intersection(verdict.witness.sizes)
@@ -140,6 +169,19 @@ class Judge:
         if isinstance(verdict, Refuted):
             return Fault(verdict.witness, Severity.ERROR if verdict.always else Severity.WARNING, self.survey.counting)
         return None if isinstance(verdict, Proved) else verdict
+
+    @cached_property
+    def _has_tangled_guesses(self) -> bool:
+        """Whether symbols for unknown sizes are multiplied or divided by. That is slow to solve, and only a fault that
+        all their values give is worth it. So a question is first put for two choices of them.
+        """
+        if ASSUMED_SIZES not in dict(self.survey.func.attrs):
+            return False
+        terms = [each.value for each in self.survey.extents] + [
+            each for access in self.survey.accesses for each in access.indices
+        ]
+        scalings = (each for each in walk(*terms) if type(each) is Binary and each.op in _SCALING)
+        return any(symbols(each.b) and (each.op is not BinaryOp.MUL or symbols(each.a)) for each in scalings)
 
     def _stated(self) -> list[Expr]:
         """What the kernel requires of its sizes, wherever it says so."""

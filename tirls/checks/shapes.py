@@ -11,13 +11,11 @@ from tirls.analysis.memory import in_units
 from tirls.analysis.signature import signature
 from tirls.analysis.sites import Extent, Passing, Requirement, Window
 from tirls.analysis.terms import negated, symbols
-from tirls.arith import FactKind, Proved, Refuted, evaluate, holds, prove
-from tirls.checks.judge import Fault, Judge
+from tirls.arith import Proved, Refuted, holds, prove
+from tirls.checks.judge import Fault, Judge, required_by, round_sizes
 from tirls.checks.wording import called, declared, with_value
 from tirls.diagnostics import Code, Diagnostic, Label, Severity, error
 from tirls.ir import INT32, Assert, Buffer, Compare, Expr, For, Hole, PrimFunc, Var, build, visit
-
-_ROUND_SIZES = (1, 16, 1024, 3 * 5 * 7 * 64, 0)
 
 
 def check_shapes(judge: Judge) -> Iterator[Diagnostic]:
@@ -118,10 +116,8 @@ def _requirement(judge: Judge, site: Requirement) -> Diagnostic | None:
 
 def _holds_somewhere(site: Requirement, used: set[Var]) -> bool:
     """Try round sizes, which spares the solver the asserts that kernels usually have."""
-    required = [fact.exprs[0] for fact in site.scope.facts.entries() if fact.kind is FactKind.REQUIREMENT]
-    conditions = [site.condition, *(each for each in required if symbols(each) & used)]
-    variables = symbols(*conditions)
-    return any(all(evaluate(each, dict.fromkeys(variables, size)) for each in conditions) for size in _ROUND_SIZES)
+    conditions = [site.condition, *(each for each in required_by(site.scope.facts) if symbols(each) & used)]
+    return next(round_sizes(conditions), None) is not None
 
 
 def _window(judge: Judge, site: Window) -> Diagnostic | None:

@@ -7,7 +7,8 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, NamedTuple, Protocol, TypeVar
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from tirls.diagnostics import Diagnostic, Span
 from tirls.edsl.entry import Entry, Note, VtaConfig
@@ -85,12 +86,16 @@ class Host(ABC):
     vta_config: VtaConfig  # that of the enclosing `with vta.Environment(...)`, or else the project's
     runs: bool  # whether arrays have contents and kernels are really called
 
+    @cached_property
+    def _states(self) -> dict[type, Any]:
+        return {}
+
     def state(self, kind: type[_State]) -> _State:
         """The one `kind()` that lasts as long as this run of the user's file."""
-        kept: dict[type, _State] = vars(self).setdefault("_states", {})
-        if kind not in kept:
-            kept[kind] = kind()
-        return kept[kind]
+        if kind not in self._states:
+            self._states[kind] = kind()
+        found: _State = self._states[kind]
+        return found
 
     @property
     @abstractmethod

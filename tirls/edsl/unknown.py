@@ -4,11 +4,9 @@ from __future__ import annotations
 
 from typing import NoReturn
 
+from tirls.analysis.sites import ASSUMED_SIZES as ASSUMED_SIZES
 from tirls.diagnostics import Span
 from tirls.ir import BOOL, INT32, Assume, BinaryOp, Buffer, Evaluate, Expr, Hole, PrimFunc, Var, build, seq, visit
-
-ASSUMED_SIZES = "tirls.assumed_sizes"
-"""The attribute of a function in which symbols stand in for unknown sizes."""
 
 _DEEPEST_RECIPE = 8
 

@@ -1,8 +1,8 @@
 """From a file's text to its entries, without running it.
 
 `evaluate` interprets the syntax tree within the budgets of `limits`. A file can reach only plain values, the objects of
-`tirls.api` and what `library` lists, through the allow-list in `attributes`; all else is `Unknown`. `cpython` is the
-other host, under which a script really runs.
+`tirls.api` and what `builtin` and `library` list, through the allow-list in `attributes`; all else is `Unknown`.
+`cpython` is the other host, under which a script really runs.
 """
 
 from __future__ import annotations

@@ -35,7 +35,7 @@ class Expressions(Displays):
         return self._undefined(node) if value is MISSING else self._current(value)
 
     def _undefined(self, node: nodes.Name, *, is_for_api: bool = False) -> object:
-        from tirls.frontend.library import is_builtin
+        from tirls.frontend.builtin import is_builtin
 
         scopes = list(self.scope.chain())
         is_ours = is_for_api or self.machine.strictness

@@ -11,7 +11,7 @@ from tirls.api.script.functions import Macro
 from tirls.diagnostics import DiagnosticError
 from tirls.edsl.objects import ApiObject
 from tirls.edsl.unknown import Unknown
-from tirls.frontend.library import Builtin
+from tirls.frontend.builtin import Builtin
 from tirls.frontend.machine import Machine
 from tirls.frontend.refusals import is_verified
 from tirls.frontend.values import MISSING, Class, Descriptor, Function, Instance, Module, Partial, Scope

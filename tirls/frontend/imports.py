@@ -21,8 +21,9 @@ from tirls.edsl.release import CLASSIC, LATEST
 from tirls.edsl.unknown import Unknown
 from tirls.frontend import limits
 from tirls.frontend.attributes import get_attribute
+from tirls.frontend.builtin import BUILTINS
 from tirls.frontend.enums import enum_members
-from tirls.frontend.library import BUILTINS, MODELS, model
+from tirls.frontend.library import MODELS, model
 from tirls.frontend.machine import Machine
 from tirls.frontend.numpy_model import numpy_members
 from tirls.frontend.values import MISSING, Deferred, Module, Raised, Scope

@@ -11,7 +11,8 @@ from tirls.api.arrays import StaticArray, array_dtype, array_shape, from_literal
 from tirls.edsl.convert import Typed, known
 from tirls.edsl.objects import ApiObject
 from tirls.edsl.unknown import Unknowable, Unknown
-from tirls.frontend.library import BUILTINS, Builtin, model
+from tirls.frontend.builtin import BUILTINS, Builtin
+from tirls.frontend.library import model
 from tirls.ir import DType
 
 _PYTHON_TYPES = {BUILTINS["float"]: "float64", BUILTINS["int"]: "int64", BUILTINS["bool"]: "bool"}
@@ -28,7 +29,10 @@ class ScalarType(Typed):
             return _array(value, self)
         if code := {"float16": "e", "float32": "f"}.get(self.spelling):
             return struct.unpack(code, struct.pack(code, value))[0]
-        return float(value) if "float" in self.spelling else int(value)
+        dtype = DType.parse(self.spelling)
+        if dtype is None or (dtype.is_integer and not dtype.int_min <= value <= dtype.int_max):
+            raise Unknowable("a number outside its NumPy type")  # which wraps or raises, by NumPy's version
+        return float(value) if dtype.is_float else bool(value) if dtype.is_bool else int(value)
 
 
 def _on_numbers(function: Callable[..., float]) -> Callable[..., object]:
@@ -81,7 +85,8 @@ def _dense(array: StaticArray, order: object) -> StaticArray:
 
 def _full(shape: object, fill_value: object, dtype: object = None) -> StaticArray:
     scalar = from_literal(fill_value)
-    return StaticArray(array_shape(shape), _dtype(dtype, scalar.dtype_name), scalar.contents)
+    scalar = scalar.astype(_dtype(dtype, scalar.dtype_name))
+    return StaticArray(array_shape(shape), scalar.dtype_name, scalar.contents if scalar.extents == () else None)
 
 
 def _like(a: object, dtype: object = None) -> StaticArray:
@@ -91,7 +96,7 @@ def _like(a: object, dtype: object = None) -> StaticArray:
 
 def _array(value: object, dtype: object = None, **_: object) -> StaticArray:
     source = value if isinstance(value, StaticArray) else from_literal(value)
-    return StaticArray(source.extents, _dtype(dtype, source.dtype_name), source.contents)
+    return source.view(source.extents) if dtype is None else source.astype(_dtype(dtype, None), copy=False)
 
 
 def _arange(*bounds: Any, dtype: object = None) -> StaticArray:
@@ -137,11 +142,7 @@ def _random() -> dict[str, Any]:
 
 
 def numpy_members() -> dict[str, Any]:
-    types = [f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)] + [
-        "float16",
-        "float32",
-        "float64",
-    ]
+    types = [*(f"{kind}{bits}" for kind in ("int", "uint") for bits in (8, 16, 32, 64)), *_FLOAT_FORMS]
     return {
         **{name: ScalarType(name) for name in types},
         "bool_": ScalarType("bool"),
@@ -156,7 +157,8 @@ def numpy_members() -> dict[str, Any]:
         "empty": _filled(None),
         "full": _full,
         **dict.fromkeys(("zeros_like", "ones_like", "empty_like"), _like),
-        **dict.fromkeys(("array", "asarray", "ascontiguousarray"), _array),
+        "array": lambda value, dtype=None, **_: _array(value, dtype).copy(),
+        **dict.fromkeys(("asarray", "ascontiguousarray"), _array),
         "arange": _arange,
         "linspace": _linspace,
         "prod": _product,

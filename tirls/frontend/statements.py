@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import AbstractContextManager
 from functools import partial
 
+from tirls.api.arrays import StaticArray
 from tirls.api.script import T
 from tirls.api.table import Unbuilt
 from tirls.diagnostics import Span, unsupported
@@ -124,7 +125,9 @@ class Statements(Expressions):
         if type(old) is list and node.op == "+":
             operand = self.items(node.value, operand)
         new = self.operate(node, node.op, (node.target, node.value), old, operand)
-        if isinstance(old, list | dict | set):  # these change in place
+        if isinstance(old, StaticArray):  # it changes in place, as the containers do
+            old.escape("arithmetic")
+        elif isinstance(old, list | dict | set):
             self.machine.changed(old)
             if isinstance(new, Unknown):
                 self.machine.doubt(old, new)
@@ -235,6 +238,8 @@ class Statements(Expressions):
             for item in [] if isinstance(items, Unknown) else items:
                 self.assign(node.target, item)
                 yield True
+                if type(iterable) is list and not isinstance(items, Unknown) and len(iterable) != len(items):
+                    yield Unknown("a list that its own loop changes")
             yield items if isinstance(items, Unknown) else False
 
         self._loop(node, turns())
