@@ -89,12 +89,30 @@ SAME_NUMBERS = {
         "topi.nn.group_norm(f(2,4,3), f(4), f(4), 2, 1, [2])", "topi.nn.instance_norm(f(2,3,4), f(3), f(3), 1, [2])",
         "topi.nn.batch_norm(f(2,3,2), f(3), f(3), f(3), p(3))", "topi.nn.lrn(f(1,5,2,2), 3, alpha=0.5)", "topi.nn.scale_shift_nhwc(f(1,2,2,3), f(3), f(3))",
     ],
+    "sequences": [
+        "topi.cumsum(f(2,3,4), 1)", "topi.cumsum(q(2,3), dtype='int32', exclusive=True)", "topi.cumprod(p(2,4), -1)", "topi.cumprod(i(3,2), 0, exclusive=True)",
+        "topi.sort(f(3,17))", "topi.sort(n(9,2), 0, 0)", "topi.argsort(n(2,12,2), axis=1)", "topi.argsort(n(13), is_ascend=0, dtype='int32')", "topi.sort(f(2,1))",
+        "topi.topk(f(2,9), 3)", "topi.topk(n(7,2), 0, 0, 'indices', True, 'int32')", "topi.searchsorted(topi.sort(n(2,7)), n(2,5))",
+        "topi.searchsorted(topi.sort(n(6)), i(2,5), True, 'int32')", "topi.sequence_mask(f(4,3,2), n(3), 0.5)", "topi.sequence_mask(f(3,4), n(3), axis=1)",
+        "topi.reverse_sequence(f(5,3,2), n(5))",
+    ],
+    "gathers": [
+        *(f"topi.scatter_elements(f(2,3), n(2,4), f(2,4), 1, '{how}')" for how in ("update", "add", "mul", "mean", "min", "max")),
+        "topi.scatter_nd(f(3,3,2), n(2,4), f(4,2), 'add')", "topi.adv_index(f(3,4,2), [n(2,1), n(3)])",
+        *(f"topi.nn.nll_loss(f(5,3,2), n(5,2), p(3), '{how}', 1)" for how in ("mean", "sum", "none")),
+    ],
+    "rearrangements": [
+        "topi.meshgrid([f(2), f(3), f(4)], 'xy')", "topi.meshgrid([f(2), f(3)], 'ij')", "topi.sliding_window(f(2,5,6), 1, [3,2], [1,2])",
+        "topi.nn.space_to_batch_nd(f(2,3,4,2), [2,3], [1,0], [0,2], 0.5)",
+        "topi.einsum('...ij,...jk->...ik', f(2,1,2,3), f(3,3,2))", "topi.einsum('i...->...', f(2,3,4))",
+        "topi.nn.batch_norm(f(4,3,2), f(3), f(3), f(3), p(3), training=True, momentum=0.25)", "topi.image.resize1d(f(1,2,5), [0.0]*2, (8,), method='cubic')",
+    ],
     "others": [
         "topi.nn.adaptive_pool(f(1,2,7,5), (3,4), 'avg')", "topi.nn.adaptive_pool(f(1,1,3,6), (5,2), 'max')",
         "topi.nn.dense(f(2,3), f(4,3), f(4))", "topi.einsum('ij,kj->ki', f(2,3), f(4,3))", "topi.einsum('ii', f(3,3))", "topi.collapse_sum(f(2,3,4), (3,1))",
         "topi.nn.conv2d_hwcn(f(4,4,2,2), f(2,2,2,3), 1, 1, 1)", "topi.nn.conv2d_NCHWc(f(1,2,4,4,2), f(2,2,3,3,2,3), 1, 1, 1, 'NCHW2c', 'NCHW3c')",
         "topi.nn.group_conv2d_transpose_nchw(f(1,4,3,3), f(4,3,2,2), (2,1), (0,1,0,0), 'float32', (0,0), 2)", "topi.nn.conv1d_transpose_ncw(f(1,2,4), f(2,3,3), 2, 1, 'float32', (1,))",
-        "topi.nn.reflect_pad(f(3,4), [1,2])", "topi.nn.replicate_pad(f(3,4), [1,2])", "topi.nn.circular_pad(f(3,4), [1,2])", "topi.eye(3, 4, 1)", "topi.shape(f(2,3,4))",
+        "topi.nn.reflect_pad(f(3,4), [1,2])", "topi.nn.replicate_pad(f(3,4), [1,2])", "topi.nn.circular_pad(f(3,4), [1,2])", "topi.eye(3, 4, 1)", "topi.add(i(2), topi.ceil_log2(9))", "topi.shape(f(2,3,4))",
     ],
 }  # fmt: skip
 
@@ -169,9 +187,10 @@ def test_numbers_are_tvms_and_the_checks_find_nothing(group):
         f"args += {call}" if len(each) > 1 else f"args.append({call})" for call, each in zip(calls, made, strict=True)
     ]
     program = tirls.loads("\n".join([*lines, "te.create_prim_func(args)"]), tvm="0.27")
-    assert [
-        each for each in program.diagnostics if each.severity != "hint" or "gather" not in lines[each.line - 1]
-    ] == []
+    trusting = re.compile("gather|scatter|adv_index|nll_loss|reverse_sequence")  # data gives their indices
+    assert not [
+        each for each in program.diagnostics if each.severity != "hint" or not trusting.search(lines[each.line - 1])
+    ]
     program.build("main", "interp")(*arrays, *got)
     for (call, _), mine, theirs in zip(outputs, got, wanted, strict=True):
         tolerance = 2e-3 if mine.dtype == np.float16 else 2e-5

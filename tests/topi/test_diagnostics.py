@@ -131,3 +131,13 @@ def test_no_arguments_make_an_operator_fail_inside(part):
             lines.append(f"{name}({', '.join([first, *itertools.islice(draws, count)])})")
     program = tirls.loads(HEAD + "\n".join(lines))
     assert [(lines[each.line - 3], each.message) for each in program.diagnostics if each.code == "internal-error"] == []
+
+
+def test_a_split_into_too_many_parts_is_unknown():
+    assert tirls.loads(HEAD + "topi.split(te.placeholder((10**9,)), 10**9)").diagnostics == []
+
+
+@pytest.mark.parametrize(("release", "windows"), [("0.22", 4), ("0.23", 3)])
+def test_a_last_window_that_starts_in_the_padding_counts_until_0_22(release, windows):
+    call = "topi.reshape(topi.nn.pool1d(te.placeholder((1, 1, 5)), 2, 2, 1, 1, 'max', True), (7,))"
+    assert f"(1, 1, {windows}) has" in only(call, tvm=release)

@@ -90,3 +90,46 @@ print(utils.get_max_power2_factor(48, 12), utils.prod((2, 3)), utils.ceil_div(7,
         "(1, 2, 0, 2) (1, 2, 3, 2, 4) [1, 3]",
         "8 6 4 7",
     ]
+
+
+def test_a_schedule_finds_the_axis_of_a_softmax_and_stages_by_their_operations_names():
+    program = check("""
+        import tvm
+        from tvm import te, topi
+        x = te.placeholder((4, 6, 2))
+        y = topi.nn.softmax(x, -2)
+        s = te.create_schedule(y.op)
+        s[y].parallel(y.op.axis[int(y.op.attrs["axis"])])
+        tvm.build(s, [x, y])
+        te.create_prim_func([x, topi.argmax(x, 1)])
+    """)
+    assert "T.parallel(6)" in program.lower(after="source")
+    assert '"placeholder_red_temp"' in program.lower("main#2", after="source")
+
+
+def test_sorting_takes_any_length_and_puts_nan_last():
+    program = check("""
+        import tvm
+        from tvm import te, topi
+        x = te.placeholder((2, te.var("n")))
+        order = topi.argsort(x * 2, dtype="int32")
+        tvm.build(topi.generic.schedule_argsort(order), [x, order])
+    """)
+    kernel = program.build()
+    for length in (1, 2, 3, 257):
+        x = np.random.default_rng(length).choice([-1, 0, 0.5, 7, np.nan, np.inf], (2, length)).astype("float32")
+        kernel(x, order := np.zeros((2, length), "int32"))
+        np.testing.assert_array_equal(order, np.argsort(x, kind="stable"))
+
+
+def test_batch_to_space_undoes_space_to_batch():
+    program = check("""
+        import tvm
+        from tvm import te, topi
+        x = te.placeholder((2, 3, 4, 2))
+        y = topi.nn.batch_to_space_nd(topi.nn.space_to_batch_nd(x, [2, 3], [1, 0], [0, 2]), [2, 3], [1, 0], [0, 2])
+        tvm.build(te.create_schedule(y.op), [x, y])
+    """)
+    x = np.arange(48, dtype="float32").reshape(2, 3, 4, 2)
+    program.build()(x, y := np.zeros_like(x))
+    np.testing.assert_array_equal(y, x)

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from tirls.diagnostics import Code
 from tirls.edsl import functions
-from tirls.edsl.convert import to_choice
+from tirls.edsl.convert import to_choice, to_int
 from tirls.edsl.host import here
 from tirls.edsl.objects import fault
 from tirls.edsl.value import PrimExpr
 from tirls.ir import FLOAT32, INT32, DType, build
 from tirls.topi import tags
-from tirls.topi.base import Scalar, Tensor, at, cast_to, compute, dtype_of, name_of, need_rank, shape_of
+from tirls.topi.base import Scalar, Tensor, at, cast_to, compute, dtype_of, name_of, need_rank, need_shape, shape_of
 from tirls.topi.shapes import (
     Dim,
     Dims,
     axes_in,
     axis_in,
+    broadcast_indices,
+    broadcast_shape,
     clamped,
     differ,
     folded,
@@ -90,7 +92,7 @@ def strided_slice(
     return moved(a, result, source, "T_strided_slice" if axes is None else "T_strided_slice_with_axes")
 
 
-def _index_at(indices: Tensor, i: Dims) -> PrimExpr:
+def index_at(indices: Tensor, i: Dims) -> PrimExpr:
     """Narrow indices are widened, so that an extent need not fit in their type."""
     dtype = dtype_of(indices)
     if not dtype.is_integer:
@@ -117,7 +119,7 @@ def take(a: Tensor, indices: Tensor, axis: int | None = None, batch_dims: int = 
     extent, after = seen[place], place + len(picks) - batch
 
     def cell(i: Dims) -> PrimExpr:
-        pick = _index_at(indices, [*i[:batch], *i[place:after]])
+        pick = index_at(indices, [*i[:batch], *i[place:after]])
         index = clamped(pick, 0, extent - 1) if mode == "clip" else pick % extent if mode == "wrap" else pick
         value = at(a, unravel(index, shape) if axis is None else [*i[:place], index, *i[after:]])
         if mode != "nan":
@@ -127,28 +129,83 @@ def take(a: Tensor, indices: Tensor, axis: int | None = None, batch_dims: int = 
     return compute(replaced(seen, place, *picks[batch:]), cell, "T_take", tags.INJECTIVE)
 
 
-def gather(data: Tensor, axis: int, indices: Tensor) -> Tensor:
-    """A tensor of the shape of `indices`, each of whose values replaces its own index on `axis`."""
-    shape, picks = shape_of(data), need_rank(indices, len(shape_of(data)))
-    axis = axis_in(axis, len(shape))
+def need_picks(data: Tensor, axis: int, indices: Tensor) -> list[Dim]:
+    """The shape of `indices`, which must fit into that of `data` on every axis but `axis`."""
+    shape, picks = shape_of(data), need_rank(indices, data.ndim)
     for other, (have, want) in enumerate(zip(shape, picks, strict=True)):
         if other != axis and isinstance(gap := folded(want - have), int) and gap > 0:
             raise misfit(f"on axis {other}, `{name_of(indices)}` has extent {want}, but `{name_of(data)}` only {have}")
-    return moved(data, picks, lambda i: replaced(i, axis, _index_at(indices, i)), "T_gather")
+    return picks
+
+
+def gather(data: Tensor, axis: int, indices: Tensor) -> Tensor:
+    """A tensor of the shape of `indices`, each of whose values replaces its own index on `axis`."""
+    axis = axis_in(axis, data.ndim)
+    return moved(data, need_picks(data, axis, indices), lambda i: replaced(i, axis, index_at(indices, i)), "T_gather")
+
+
+def need_rows_of_indices(a: Tensor, indices: Tensor, batch_dims: int = 0) -> int:
+    """The first extent of `indices`: how many axes of `a` it has an index for."""
+    shape, picks = shape_of(a), shape_of(indices)
+    depth = to_int(picks[axis_in(0, len(picks))], f"the first extent of `{name_of(indices)}`")
+    if not 0 <= batch_dims < len(picks) or batch_dims + depth > len(shape):
+        raise misfit(f"`{name_of(indices)}` {shown(picks)} does not hold indices of `{name_of(a)}` {shown(shape)}")
+    return depth
 
 
 def gather_nd(a: Tensor, indices: Tensor, batch_dims: int = 0) -> Tensor:
     """The slices of `a` whose leading indices stand along the first axis of `indices`."""
-    shape, picks = shape_of(a), shape_of(indices)
-    depth = picks[axis_in(0, len(picks))]
-    if not isinstance(depth, int) or not 0 <= batch_dims < len(picks) or batch_dims + depth > len(shape):
-        raise misfit(f"`{name_of(indices)}` {shown(picks)} does not hold indices of `{name_of(a)}` {shown(shape)}")
-    outer = len(picks) - 1
+    depth, picks = need_rows_of_indices(a, indices, batch_dims), shape_of(indices)[1:]
+    outer = len(picks)
 
     def source(i: Dims) -> Dims:
-        return [*i[:batch_dims], *(_index_at(indices, [row, *i[:outer]]) for row in range(depth)), *i[outer:]]
+        return [*i[:batch_dims], *(index_at(indices, [row, *i[:outer]]) for row in range(depth)), *i[outer:]]
 
-    return moved(a, [*picks[1:], *shape[batch_dims + depth :]], source, "T_gather_nd")
+    return moved(a, [*picks, *shape_of(a)[batch_dims + depth :]], source, "T_gather_nd")
+
+
+def adv_index(data: Tensor, indices: Sequence[Tensor]) -> Tensor:
+    """NumPy's `data[indices]`, with a tensor of indices for each leading axis. A negative one counts from the end."""
+    shape = shape_of(data)
+    if len(indices) > len(shape):
+        raise misfit(f"`{name_of(data)}` {shown(shape)} has fewer axes than the {len(indices)} that are indexed")
+    picks = broadcast_shape([shape_of(each) for each in indices], [name_of(each) for each in indices])
+
+    def source(i: Dims) -> Dims:
+        found = [index_at(each, broadcast_indices(shape_of(each), i[: len(picks)])) for each in indices]
+        pairs = zip(found, shape, strict=False)
+        return [*(functions.select(index < 0, index + extent, index) for index, extent in pairs), *i[len(picks) :]]
+
+    return moved(data, [*picks, *shape[len(indices) :]], source, "compute", "")
+
+
+def _lengths(data: Tensor, lengths: Tensor, batch_axis: int) -> Callable[[Dims], PrimExpr]:
+    need_shape(lengths, [shape_of(data)[batch_axis]], f"one length for each sequence of `{name_of(data)}`")
+    return lambda i: at(lengths, [i[batch_axis]])
+
+
+def sequence_mask(data: Tensor, valid_length: Tensor, mask_value: Scalar = 0, axis: int = 0) -> Tensor:
+    """`mask_value` beyond each sequence's length. The steps run along `axis`, 0 or 1, and the batch along the other."""
+    axis, _ = axis_in(axis, 2), axis_in(1, data.ndim)
+    length, filler = _lengths(data, valid_length, 1 - axis), cast_to(mask_value, dtype_of(data))
+
+    def cell(i: Dims) -> PrimExpr:
+        return functions.if_then_else(i[axis] >= length(i), filler, at(data, i))
+
+    return compute(shape_of(data), cell, "T_sequence_mask", tags.INJECTIVE)
+
+
+def reverse_sequence(a: Tensor, seq_lengths: Tensor, seq_axis: int = 1, batch_axis: int = 0) -> Tensor:
+    """Each sequence reversed up to its length, and unchanged beyond it."""
+    shape = shape_of(a)
+    along, batch = axes_in([seq_axis, batch_axis], len(shape))
+    length = _lengths(a, seq_lengths, batch)
+
+    def source(i: Dims) -> Dims:
+        end = smaller(length(i), shape[along])
+        return replaced(i, along, functions.select(i[along] < end, end - 1 - i[along], i[along]))
+
+    return moved(a, shape, source, "T_reverse_sequence")
 
 
 def one_hot(indices: Tensor, on_value: Scalar, off_value: Scalar, depth: int, axis: int, dtype: DType) -> Tensor:

@@ -8,7 +8,7 @@ from tirls.edsl import functions
 from tirls.edsl.host import here
 from tirls.edsl.value import PrimExpr
 from tirls.ir import FLOAT32, DType, build
-from tirls.topi import tags
+from tirls.topi import reductions, tags
 from tirls.topi.base import Scalar, Tensor, at, cast_to, compute, dtype_of, name_of, need_shape, reduction, shape_of
 from tirls.topi.elementwise import channel_axis, combine, mapped
 from tirls.topi.padding import pad
@@ -116,6 +116,18 @@ def group_norm(
         return standard(replaced(i, channel, i[channel] // width, i[channel] % width))
 
     return _affine(data, cell, gamma, beta, [channel], "T_group_norm")
+
+
+def moments(data: Tensor, axis: int) -> tuple[Tensor, Tensor]:
+    """The mean and the variance for each index on `axis`."""
+    others = [each for each in range(data.ndim) if each != axis]
+    centre = reductions.mean(data, others)
+
+    def square(i: Dims) -> PrimExpr:
+        deviation = at(data, i) - at(centre, [i[axis]])
+        return deviation * deviation
+
+    return centre, reductions.mean(compute(shape_of(data), square, "T_multiply", tags.BROADCAST), others)
 
 
 def batch_norm(

@@ -78,7 +78,7 @@ def pool(
 ) -> Tensor:
     """The "max" or the "avg" of each window.
 
-    With `ceil_mode` a last window that is not full counts too; from TVM 0.20 on, only if it starts inside the image.
+    With `ceil_mode` a last window that is not full counts too; from TVM 0.23 on, only if it starts inside the image.
     """
     fold, order, shape = _fold_for(pool_type), Layout.of(data, layout, "W"), shape_of(data)
     stated = windows(one_each(kernel, len(order.spatial), "the window"), stride, padding, dilation)
@@ -86,7 +86,7 @@ def pool(
     _check(data, order, sliding)
     axes = [order.axis(letter) for letter in order.spatial]
     counts = {axis: each.count(shape[axis]) for axis, each in zip(axes, sliding, strict=True)}
-    if ceil_mode and host().dialect.release >= (0, 20):
+    if ceil_mode and host().dialect.release >= (0, 23):
         for axis, each in zip(axes, sliding, strict=True):
             is_outside = (counts[axis] - 1) * each.stride >= shape[axis] + each.before
             counts[axis] = folded(functions.select(is_outside, counts[axis] - 1, counts[axis]))

@@ -7,13 +7,15 @@ from collections.abc import Sequence
 
 from tirls.diagnostics import Code
 from tirls.edsl.host import host
-from tirls.edsl.objects import fault, not_supported
+from tirls.edsl.objects import fault
 from tirls.edsl.value import PrimExpr
 from tirls.ir import DType
 from tirls.topi import tags
 from tirls.topi.base import Tensor, at, cast_to, compute, dtype_of, name_of, need_rank, reduction, shape_of
 from tirls.topi.elementwise import channel_axis
 from tirls.topi.shapes import Dim, Dims, axes_in, broadcast_indices, broadcast_shape, differ, equals, misfit, shown
+
+_TERM = re.compile(r"[a-zA-Z]*(\.\.\.[a-zA-Z]*)?")
 
 
 def _need_agreement(a: Tensor, a_axis: int, b: Tensor, b_axis: int, advice: str = "") -> None:
@@ -93,19 +95,24 @@ def tensordot(a: Tensor, b: Tensor, a_axes: Sequence[int], b_axes: Sequence[int]
 
 
 def einsum(subscripts: str, *operand: Tensor) -> Tensor:
-    """A sum of products in Einstein's notation, such as "ij,jk->ik"."""
-    text = subscripts.replace(" ", "")
-    if "..." in text:
-        raise not_supported("tirls's `einsum` takes no ellipsis", host().span_of(subscripts))
-    inputs, arrow, output = text.partition("->")
-    labels = inputs.split(",")
+    """A sum of products in Einstein's notation, such as "ij,jk->ik". "..." stands for axes that are broadcast."""
+    inputs, arrow, output = subscripts.replace(" ", "").partition("->")
+    terms = inputs.split(",")
     if not arrow:
-        output = "".join(sorted(letter for letter in inputs.replace(",", "") if inputs.count(letter) == 1))
-    is_proper = re.fullmatch(r"[a-zA-Z,]*(->[a-zA-Z]*)?", text) and len(set(output) & set(inputs)) == len(output)
-    if not is_proper or len(labels) != len(operand):
+        once = sorted(letter for letter in inputs if letter.isalpha() and inputs.count(letter) == 1)
+        output = "..." * ("..." in inputs) + "".join(once)
+    letters = output.replace("...", "")
+    is_proper = all(_TERM.fullmatch(each) for each in (*terms, output)) and len({*letters} & {*inputs}) == len(letters)
+    if not is_proper or len(terms) != len(operand):
         message = f'"{subscripts}" does not describe a product of {len(operand)} tensors'
         raise fault(Code.BAD_ARGUMENT, message, host().span_of(subscripts))
-    return _contracted(operand, labels, output, "T_einsum", "einsum")
+    spare = [each.ndim - len(term) + 3 if "..." in term else 0 for term, each in zip(terms, operand, strict=True)]
+
+    def labels(term: str, count: int) -> list[str]:
+        before, dots, after = term.partition("...")
+        return [*before, *(f"e{axis}" for axis in reversed(range(count if dots else 0))), *after]
+
+    return _contracted(operand, list(map(labels, terms, spare)), labels(output, max(spare)), "T_einsum", "einsum")
 
 
 def _contracted(

@@ -5,13 +5,27 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tirls.edsl import functions
+from tirls.edsl.convert import to_choice
 from tirls.edsl.host import here
 from tirls.edsl.value import PrimExpr, binary
 from tirls.ir import INT32, BinaryOp, build
 from tirls.schedule.te.reductions import Reducer
 from tirls.topi import tags
-from tirls.topi.base import Fold, Scalar, Tensor, at, cast_to, compute, dtype_of, name_of, reduction, shape_of
-from tirls.topi.elementwise import mapped
+from tirls.topi.base import (
+    Fold,
+    Scalar,
+    Tensor,
+    at,
+    cast_to,
+    compute,
+    dtype_of,
+    name_of,
+    need_shape,
+    reduction,
+    shape_of,
+)
+from tirls.topi.elementwise import combine, mapped
+from tirls.topi.indexing import index_at
 from tirls.topi.shapes import (
     Dim,
     Dims,
@@ -68,7 +82,7 @@ def reduce(fold: Fold, data: Tensor, axis: Ints | None = None, keepdims: bool = 
     """Without `axis`, over all of them."""
     if fold in ("all", "any") and not dtype_of(data).is_bool:
         raise build.mismatch(here(), f"`{fold}` needs bool values, but `{name_of(data)}` is {dtype_of(data)}")
-    return Split(data, axis, keepdims).fold(fold, lambda i: at(data, i), f"{name_of(data)}_red")
+    return Split(data, axis, keepdims).fold(fold, lambda i: at(data, i), f"{data.op.name}_red")
 
 
 def mean(data: Tensor, axis: Ints | None = None, keepdims: bool = False) -> Tensor:
@@ -98,7 +112,7 @@ def arg_reduce(
     def term(i: Dims, k: Dims) -> tuple[Scalar, Scalar]:
         return cast_to(ravel(k, extents), INT32), at(data, split.merged(i, k))
 
-    name = f"{name_of(data)}_red"
+    name = f"{data.op.name}_red"
     reducer = _position_of(fold, last=select_last_index)
     best = reduction(split.shape, split.extents, reducer, term, f"{name}_temp", tags.COMM_REDUCE_IDX)
     return compute(split.shape, lambda i: at(best, i), name, tags.COMM_REDUCE_IDX)
@@ -116,7 +130,7 @@ def collapse_sum(data: Tensor, target_shape: Shape) -> Tensor:
     def term(i: Dims, k: Dims) -> PrimExpr:
         return at(data, split.merged([*[0] * extra, *i], k))
 
-    return reduction(target_shape, split.extents, "sum", term, f"{name_of(data)}_red", tags.COMM_REDUCE)
+    return reduction(target_shape, split.extents, "sum", term, f"{data.op.name}_red", tags.COMM_REDUCE)
 
 
 class _Rows:
@@ -147,17 +161,42 @@ class _Rows:
     def each(self, cell: Callable[[Dims], Scalar], name: str) -> Tensor:
         return compute(self._shape, cell, name, self._tag, "i")
 
+    def result(self, cell: Callable[[Dims], Scalar], name: str) -> Tensor:
+        last = self.each(cell, name)
+        last.op.attrs["axis"] = self._axis
+        return last
+
 
 def softmax(x: Tensor, axis: int = -1) -> Tensor:
     """`exp(x)`, scaled so that it sums to 1 along `axis`."""
     rows = _Rows(x, axis, "softmax_output")
     raised = rows.each(rows.exponential, "T_softmax_exp")
     total = rows.fold("sum", lambda i: at(raised, i), "T_softmax_expsum")
-    return rows.each(lambda i: at(raised, i) / at(total, rows.row(i)), "T_softmax_norm")
+    return rows.result(lambda i: at(raised, i) / at(total, rows.row(i)), "T_softmax_norm")
 
 
 def log_softmax(x: Tensor, axis: int = -1) -> Tensor:
     """The logarithm of the softmax along `axis`."""
     rows = _Rows(x, axis, "log_softmax_output")
     total = rows.fold("sum", rows.exponential, "compute")
-    return rows.each(lambda i: rows.centred(i) - functions.math_call("log", at(total, rows.row(i))), "compute")
+    return rows.result(lambda i: rows.centred(i) - functions.math_call("log", at(total, rows.row(i))), "compute")
+
+
+def nll_loss(predictions: Tensor, targets: Tensor, weights: Tensor, reduction: str, ignore_index: int) -> Tensor:
+    """Minus the weighted prediction for each target's class: their "sum", their weighted "mean", or "none"."""
+    shape = shape_of(predictions)
+    axis = axis_in(1 if len(shape) > 1 else 0, len(shape))
+    need_shape(targets, replaced(shape, axis), f"that of `{name_of(predictions)}` without its classes")
+    need_shape(weights, [shape[axis]], "one weight for each class")
+    how, zero = to_choice(reduction, ("mean", "sum", "none"), "a reduction"), cast_to(0, dtype_of(predictions))
+
+    def each_target(value: Callable[[Dims, PrimExpr], PrimExpr]) -> Tensor:
+        def cell(i: Dims) -> PrimExpr:
+            return functions.if_then_else(at(targets, i) != ignore_index, value(i, index_at(targets, i)), zero)
+
+        return compute(shape_of(targets), cell, "nll_loss", tags.BROADCAST)
+
+    losses = each_target(lambda i, c: -at(predictions, [*i[:axis], c, *i[axis:]]) * at(weights, [c]))
+    if how != "mean":
+        return losses if how == "none" else reduce("sum", losses)
+    return combine("divide", reduce("sum", losses), reduce("sum", each_target(lambda _, c: at(weights, [c]))))

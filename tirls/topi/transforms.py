@@ -10,10 +10,11 @@ from tirls.edsl import functions
 from tirls.edsl.convert import to_choice
 from tirls.edsl.host import here
 from tirls.edsl.objects import fault
+from tirls.edsl.unknown import Unknowable
 from tirls.edsl.value import PrimExpr
 from tirls.ir import build
 from tirls.topi import tags
-from tirls.topi.base import Tensor, at, cast_to, compute, dtype_of, name_of, need_shape, shape_of
+from tirls.topi.base import Tensor, at, cast_to, compute, dtype_of, name_of, need_rank, need_shape, shape_of
 from tirls.topi.layouts import Layout
 from tirls.topi.shapes import (
     Dim,
@@ -37,7 +38,9 @@ from tirls.topi.shapes import (
     shown,
     unravel,
 )
-from tirls.topi.windows import Ints
+from tirls.topi.windows import Ints, Window, windows
+
+_MOST_PARTS = 4096
 
 
 def moved(a: Tensor, shape: Dims, source: Callable[[Dims], Dims], name: str, tag: str = tags.INJECTIVE) -> Tensor:
@@ -200,6 +203,8 @@ def split(ary: Tensor, indices_or_sections: Ints, axis: int = 0) -> list[Tensor]
     cuts: list[Dim]
     if isinstance(indices_or_sections, int):
         (count,) = one_each(indices_or_sections, 1, "the number of parts")
+        if count > _MOST_PARTS:
+            raise Unknowable("a split into too many parts to follow")
         if differ(extent % count, 0):
             raise misfit(f"{where} has no {count} equal parts: {extent} % {count} = {folded(extent % count)}")
         cuts, name = [folded(extent // count * part) for part in range(count + 1)], "T_split_sections"
@@ -231,43 +236,27 @@ def layout_transform(array: Tensor, src_layout: str, dst_layout: str) -> Tensor:
     return compute(target.shape(sizes), cell, "T_layout_trans", tags.INJECTIVE)
 
 
-def _blocked(data: Tensor, block_size: int, layout: str) -> tuple[Layout, dict[str, Dim]]:
-    one_each(block_size, 1, "the block size")
-    order = Layout.of(data, layout, "CHW")
-    return order, order.sizes(shape_of(data))
+def meshgrid(a_tuple: Sequence[Tensor], indexing: str) -> list[Tensor]:
+    """Each vector, spread along an axis of its own. With "xy" the first two axes change places."""
+    places = list(range(len(a_tuple)))
+    if to_choice(indexing, ("ij", "xy"), "a kind of indexing") == "xy":
+        places[:2] = reversed(places[:2])
+    shape = [need_rank(a_tuple[place], 1)[0] if a_tuple[place].ndim else 1 for place in places]
+
+    def spread(vector: Tensor, axis: int) -> Tensor:
+        return moved(vector, shape, lambda i: [i[axis]][: vector.ndim], "T_meshgrid")
+
+    return [spread(vector, axis) for vector, axis in zip(a_tuple, places, strict=True)]
 
 
-def _divided(data: Tensor, what: str, extent: Dim, divisor: int) -> Dim:
-    if differ(extent % divisor, 0):
-        raise misfit(f"the {what} of `{name_of(data)}` must be a multiple of {divisor}, but is {extent}")
-    return folded(extent // divisor)
-
-
-def depth_to_space(data: Tensor, block_size: int, layout: str = "NCHW", mode: str = "DCR") -> Tensor:
-    """Channels spread out as square blocks of pixels. In the mode "CRD", a block's channels lie together."""
-    order, sizes = _blocked(data, block_size, layout)
-    is_dcr = to_choice(mode, ("DCR", "CRD"), "a mode") == "DCR"
-    channels = _divided(data, "channel count", sizes["C"], block_size**2)
-
-    def source(i: Dims) -> Dims:
-        p = order.position(i)
-        within = p["H"] % block_size * block_size + p["W"] % block_size
-        channel = within * channels + p["C"] if is_dcr else p["C"] * block_size**2 + within
-        return order.indices(p | {"C": channel, "H": p["H"] // block_size, "W": p["W"] // block_size})
-
-    grown = sizes | {"C": channels, "H": sizes["H"] * block_size, "W": sizes["W"] * block_size}
-    return moved(data, order.shape(grown), source, "depth_to_space")
-
-
-def space_to_depth(data: Tensor, block_size: int, layout: str = "NCHW") -> Tensor:
-    """Square blocks of pixels gathered into channels."""
-    order, sizes = _blocked(data, block_size, layout)
-    height, width = _divided(data, "height", sizes["H"], block_size), _divided(data, "width", sizes["W"], block_size)
+def sliding_window(data: Tensor, axis: int, window_shape: Sequence[int], strides: Sequence[int]) -> Tensor:
+    """Each window over the axes from `axis` on: first the axes of its place, then those within it."""
+    shape = shape_of(data)
+    axis = axis_in(axis, len(shape))
+    sliding = windows(one_each(window_shape, len(shape) - axis, "the window"), strides, 0, 1)
+    counts = [each.count(extent) for each, extent in zip(sliding, shape[axis:], strict=True)]
 
     def source(i: Dims) -> Dims:
-        p = order.position(i)
-        y, x, channel = unravel(p["C"], [block_size, block_size, sizes["C"]])
-        return order.indices(p | {"C": channel, "H": p["H"] * block_size + y, "W": p["W"] * block_size + x})
+        return [*i[:axis], *map(Window.tap, sliding, i[axis:], i[len(shape) :])]
 
-    shrunk = sizes | {"C": sizes["C"] * block_size**2, "H": height, "W": width}
-    return moved(data, order.shape(shrunk), source, "space_to_depth")
+    return moved(data, [*shape[:axis], *counts, *(each.size for each in sliding)], source, "T_sliding_window", "")

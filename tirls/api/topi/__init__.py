@@ -16,4 +16,6 @@ TOPI.link("util", "tirls.api.topi.utils:UTILS", "Helpers for computes and schedu
 TOPI.link("get_const_tuple", "tirls.api.topi.utils:GET_CONST_TUPLE", "A shape, with its constants as Python integers.")
 for _name, _doc in (("generic", "any target"), ("x86", "CPUs"), ("arm_cpu", "CPUs"), ("cuda", "GPUs")):
     TOPI.link(_name, f"tirls.api.topi.targets:{_name.upper()}", f"Default schedules for {_doc}.", until="0.19")
-declare_modules(TOPI, "broadcast", "math", "reduction", "tensor", "transform")
+declare_modules(
+    TOPI, "broadcast", "math", "reduction", "tensor", "transform", "scan", "sort", "searchsorted", "scatter_elements"
+)

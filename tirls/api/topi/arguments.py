@@ -124,9 +124,12 @@ def _converted(parameter: inspect.Parameter, value: Any, converters: Mapping[str
 
 def _presented(result: object, *, is_named: bool) -> object:
     """A new tensor shows its shape on its variable, whose name it has in messages unless it was given one."""
-    if not isinstance(result, Tensor) or not isinstance(op := result.op, ComputeOp) or len(op.outputs) > 1:
+    if not isinstance(result, Tensor) or len(result.op.outputs) > 1:
         return result
     label = target_name(result.buffer.name)
+    if not isinstance(op := result.op, ComputeOp):
+        describe_tensors(op, [label])
+        return result
     buffer = build.new_buffer(
         op.name if is_named or label.name == "_" else label.name, op.key.dtype, op.key.shape, op.span
     )

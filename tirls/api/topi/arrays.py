@@ -8,9 +8,9 @@ from tirls.api.table import Namespace
 from tirls.api.topi.arguments import operator
 from tirls.edsl import convert, functions
 from tirls.edsl.objects import bad_argument
-from tirls.edsl.value import PrimExpr
-from tirls.ir import FLOAT32, INT32, DType
-from tirls.topi import elementwise, indexing, products, reductions, tags, transforms
+from tirls.edsl.value import PrimExpr, to_expr
+from tirls.ir import FLOAT32, FLOAT64, INT32, DType, IntImm
+from tirls.topi import elementwise, indexing, products, reductions, scans, scattering, sorting, tags, transforms
 from tirls.topi.base import Fold, Scalar, Tensor, cast_to, compute, need_rank, shape_of
 from tirls.topi.shapes import Dim, Dims, product
 from tirls.topi.windows import Ints
@@ -21,7 +21,10 @@ _AS_THEY_ARE = (
     *(transforms.transpose, transforms.reshape, transforms.expand_dims, transforms.squeeze, transforms.flip),
     *(transforms.repeat, transforms.tile, transforms.concatenate, transforms.stack, transforms.split),
     *(indexing.take, indexing.gather, indexing.gather_nd, indexing.one_hot, indexing.trilu, indexing.arange),
-    *(reductions.collapse_sum, products.einsum),
+    *(indexing.adv_index, indexing.sequence_mask, indexing.reverse_sequence, transforms.meshgrid),
+    *(transforms.sliding_window, reductions.collapse_sum, products.einsum, scans.cumsum, scans.cumprod),
+    *(sorting.sort, sorting.argsort, sorting.topk, sorting.searchsorted),
+    *(scattering.scatter_elements, scattering.scatter_nd),
 )
 _FOLDS: dict[Fold, str] = {
     "sum": "The sum",
@@ -69,6 +72,15 @@ def _declare_fold(topi: Namespace, fold: Fold) -> None:
 def cast(x: Tensor | Scalar, dtype: DType, span: object = None) -> Tensor | PrimExpr:
     """Each value converted to `dtype`."""
     return elementwise.cast(x, dtype) if isinstance(x, Tensor) else cast_to(x, dtype)
+
+
+def ceil_log2(x: Scalar) -> PrimExpr:
+    """The least `k` with `2 ** k >= x`, in the type of `x`."""
+    value = PrimExpr(to_expr(x))
+    if type(value.node) is IntImm:
+        return cast_to(max(value.node.value - 1, 0).bit_length(), value.node.dtype)
+    exponent = functions.math_call("log2", cast_to(value, FLOAT64))
+    return cast_to(functions.math_call("ceil", exponent), value.node.dtype)
 
 
 def strided_slice(
@@ -153,4 +165,5 @@ def declare_operators(topi: Namespace) -> None:
         _declare_fold(topi, fold)
     for function in (*_AS_THEY_ARE, cast, strided_slice, layout_transform, matmul, tensordot, expand_like, eye, shape):
         operator(topi)(function)
+    operator(topi)(ceil_log2)
     operator(topi, "ndarray_size", "tensor_size")(ndarray_size)

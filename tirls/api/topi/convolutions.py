@@ -159,9 +159,7 @@ def conv2d_NCHWc(
     """A convolution of an image with packed channels, and filters packed as OIHW[i][o]."""
     if data.ndim == 4:
         raise not_supported("tirls's `conv2d_NCHWc` needs operands that are packed already")
-    block = need_rank(kernel, 6)[-1]
-    if not isinstance(block, int):
-        raise not_supported("tirls's `conv2d_NCHWc` needs blocks of a constant size")
+    block = to_int(need_rank(kernel, 6)[-1], "the filters' last extent")
     return convolution.conv(data, kernel, stride, padding, dilation, 1, "NCHWc", "OIHWio", out_dtype, f"NCHW{block}c")
 
 

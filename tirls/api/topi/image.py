@@ -33,7 +33,7 @@ def _declare_resize(name: str, default: str) -> None:
         output_shape: Shape | None = None,
     ) -> Tensor:
         """The image at another `size`, by "nearest_neighbor", "linear" or "cubic". Only a crop reads `roi`."""
-        usual_alpha = -0.75 if name == "resize2d" and host().dialect.release >= (0, 20) else -0.5
+        usual_alpha = -0.75 if host().dialect.release >= (0, 21) else -0.5
         result = resizing.resize(
             data,
             size,

@@ -11,7 +11,7 @@ from tirls.api.topi.utils import NN_UTILS, get_pad_tuple
 from tirls.edsl import convert, functions
 from tirls.edsl.objects import not_supported
 from tirls.ir import DType
-from tirls.topi import elementwise, norms, padding, pooling, products, reductions, resizing, transforms
+from tirls.topi import blocks, elementwise, norms, padding, pooling, products, reductions, resizing, transforms
 from tirls.topi.base import Scalar, Tensor, need_rank, need_shape
 from tirls.topi.padding import Edge
 from tirls.topi.shapes import Dims, Shape
@@ -25,7 +25,8 @@ declare_convolutions(NN)
 
 for _function in (
     *(elementwise.relu, elementwise.leaky_relu, elementwise.prelu, elementwise.softplus, reductions.log_softmax),
-    *(transforms.flatten, transforms.depth_to_space, transforms.space_to_depth, padding.dilate),
+    *(transforms.flatten, blocks.depth_to_space, blocks.space_to_depth, padding.dilate, reductions.nll_loss),
+    *(blocks.space_to_batch_nd, blocks.batch_to_space_nd),
     *(pooling.global_pool, pooling.adaptive_pool, norms.layer_norm, norms.rms_norm, norms.group_norm, norms.lrn),
 ):
     operator(NN)(_function)
@@ -43,7 +44,9 @@ def pad(
     attrs: object = None,
 ) -> Tensor:
     """`pad_value` before and after the cells of each axis. Without `pad_after`, as much on both sides."""
-    return padding.pad(data, pad_before, pad_after, pad_value, convert.to_name(name, "PadInput"))
+    padded = padding.pad(data, pad_before, pad_after, pad_value, convert.to_name(name, "PadInput"))
+    padded.op.attrs |= attrs if isinstance(attrs, dict) else {}
+    return padded
 
 
 @operator(NN)
@@ -189,15 +192,22 @@ def batch_norm(
     center: bool | None = None,
     scale: bool | None = None,
     training: bool | None = None,
-    momentum: object = None,
+    momentum: float | None = None,
 ) -> list[Tensor]:
-    """The normalised data, and copies of the mean and the variance that it was normalised with."""
-    if training:
-        raise not_supported("tirls's `batch_norm` has no training mode")
+    """The normalised data, the mean and the variance. In `training` it takes the data's own, and moves toward them."""
     weights = (None if scale is False else gamma, None if center is False else beta)
     axis, epsilon = 1 if axis is None else axis, 1e-5 if epsilon is None else epsilon
-    result = norms.batch_norm(data, *weights, moving_mean, moving_var, axis, epsilon)
-    return [result, *(elementwise.combine("multiply", each, 1) for each in (moving_mean, moving_var))]
+    moving = moving_mean, moving_var
+    if not training:
+        copies = (elementwise.combine("multiply", each, 1) for each in moving)
+        return [norms.batch_norm(data, *weights, *moving, axis, epsilon), *copies]
+    own, rate = (
+        norms.moments(data, elementwise.channel_axis(data, axis, *moving)),
+        0.1 if momentum is None else momentum,
+    )
+    pairs = zip(moving, own, strict=True)
+    moved = (elementwise.zipped(pair, lambda old, new: (1 - rate) * old + rate * new, "T_add") for pair in pairs)
+    return [norms.batch_norm(data, *weights, *own, axis, epsilon), *moved]
 
 
 @operator(NN)

@@ -30,7 +30,7 @@ def _for_the_target_in_force(schedule: Schedule) -> None:
         schedules.for_gpu(schedule)
 
 
-def _namespace(name: str, arrange: Callable[[Schedule], None], doc: str) -> Namespace:
+def _namespace(name: str, arrange: Callable[[Schedule], None], doc: str, *more: str) -> Namespace:
     def schedule(outs: object, layout: object = None) -> Schedule:
         made = create_schedule([each.op for each in to_tensors(outs)])
         arrange(made)
@@ -38,11 +38,16 @@ def _namespace(name: str, arrange: Callable[[Schedule], None], doc: str) -> Name
 
     schedule.__doc__ = doc
     namespace = Namespace(f"topi.{name}")
-    namespace.declare(*(f"schedule_{each}" for each in _OPERATORS), "default_schedule")(schedule)
+    namespace.declare(*(f"schedule_{each}" for each in (*_OPERATORS, *more)), "default_schedule")(schedule)
     return namespace
 
 
-GENERIC = _namespace("generic", _for_the_target_in_force, "Plain loops for `outs`; under a CUDA target, threads.")
+GENERIC = _namespace(
+    "generic",
+    _for_the_target_in_force,
+    "Plain loops for `outs`; under a CUDA target, threads.",
+    *("sort", "argsort", "topk", "scatter"),
+)
 GENERIC.define("nn", GENERIC, "The same schedules.")
 X86, ARM_CPU = (
     _namespace(name, schedules.for_cpu, "An untuned schedule for `outs`, with threads and vectors.")
