@@ -144,7 +144,8 @@ task = autotvm.task.create("rows", args=(8,), target="llvm")
 option = autotvm.measure_option(builder="local", runner=autotvm.LocalRunner(number=5))
 tuner = autotvm.tuner.GridSearchTuner(task)
 tuner.tune(len(task.config_space), option, callbacks=[autotvm.callback.log_to_file(log)])
-with autotvm.apply_history_best(log) as history, tvm.target.Target("llvm"):
+autotvm.record.pick_best(log, log + ".best")
+with autotvm.apply_history_best(log + ".best") as history, tvm.target.Target("llvm"):
     tvm.build(*rows(8))
     print(task.flop, history.query(task.target, task.workload).index == tuner.best_config.index)
 """
@@ -154,3 +155,4 @@ with autotvm.apply_history_best(log) as history, tvm.target.Target("llvm"):
     assert main(["exec", str(file)]) == 0
     assert capsys.readouterr().out == "32 True\n"
     assert [row["result"][1] for row in rows_of(tmp_path / "rows.py.log")] == [0, 1, 1, 0, 1]
+    assert len(rows_of(tmp_path / "rows.py.log.best")) == 1

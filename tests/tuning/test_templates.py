@@ -159,3 +159,16 @@ def test_the_spelling_of_tvm_0_6():
     text = TEMPLATE.format(body=SPLIT).replace('("scale")', "") + "autotvm.task.create(scale, args=(8,), target='llvm')"
     (task,) = find_tasks(tirls.loads(text))
     assert (task.workload, task.space.size) == (("scale", 8), 4)
+
+
+def test_a_knob_has_only_the_members_of_its_kind():
+    (found,) = tirls.loads(TEMPLATE.format(body=f'{SPLIT}; cfg["x"].val')).diagnostics
+    assert (found.code, found.message) == ("unknown-api", "this kind of knob has no `val`; it has `apply` and `size`")
+
+
+def test_a_template_may_catch_a_filter_that_leaves_no_choice():
+    body = """try:
+        cfg.define_split("x", i, num_outputs=2, filter=lambda each: each.size[1] > 99)
+    except IndexError:
+        cfg.define_split("x", i, num_outputs=2)"""
+    assert tirls.loads(TEMPLATE.format(body=body) + "scale(12)").diagnostics == []

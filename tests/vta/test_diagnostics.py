@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.support import vta
+from tests.support import kernels, vta
 from tirls import BuildError
 from tirls.ide.analysis import Analysis
 from tirls.ide.hover import hover
@@ -293,3 +293,9 @@ def test_the_verdict_does_not_walk_the_loops():
     assert "issued 30,000,000 times" in hover(Analysis(program), program.text.index("pragma(out")).markdown
     with pytest.raises(BuildError, match="at least 90,000,000 instructions"):
         program.build()
+
+
+def test_a_near_miss_among_the_environments_names_is_a_slip_and_any_other_name_is_unknown():
+    text = "import vta\nenv = vta.get_env()\nenv.pkg, env.LOG_BUS_WIDTH\nscope = env.acc_scop"
+    assert kernels.underlined(kernels.program(text)) == [("unknown-api", "env.acc_scop")]
+    assert kernels.fixed(text).endswith("env.acc_scope")

@@ -3,7 +3,7 @@
 import pytest
 
 import tirls
-from tests.support.kernels import underlined
+from tests.support.kernels import fixed, underlined
 from tests.support.tensors import check, script
 
 PIPELINE = """
@@ -210,6 +210,11 @@ def test_an_escaped_schedule_still_has_its_formulas_checked():
         ("rows = X.shape[2]", "bad-argument", "X.shape[2]"),
         ("i, j = Q.op.axes", "unknown-api", "Q.op.axes"),
         ('tvm.build(s, [X, Q], "LLVM")', "bad-argument", '"LLVM"'),
+        ("s.split(y, 2)", "unknown-api", "s.split"),
+        ("Q[0, 0] = 1", "bad-argument", "Q[0, 0]"),
+        ("te.compute((16,), lambda i: X[i, 0:4] * 2)", "bad-argument", "X[i, 0:4]"),
+        ('te.thread_axis("threadidx.x")', "bad-argument", '"threadidx.x"'),
+        ('s[Q].bind(y, te.thread_axis("tx"))', "bad-argument", 's[Q].bind(y, te.thread_axis("tx"))'),
         ("Q.split(y, 2)", "unknown-api", "Q.split"),
         ("P.op.compute_inline()", "unknown-api", "P.op.compute_inline"),
         ("s[Q].vectorize(inner)", "undefined-name", "inner"),
@@ -250,3 +255,63 @@ def test_a_scan_with_its_parts_swapped_is_one_fault():
 
 def test_a_script_may_probe_for_an_axis():
     check(PIPELINE, "try:\n  Q.op.reduce_axis[0]\nexcept IndexError:\n  pass\n")
+
+
+@pytest.mark.parametrize(
+    ("slip", "mended"),
+    [
+        ("s[S].compute_at(Q, y)", "s[S].compute_at(s[Q], y)"),
+        ("s[P].fuse(P.op.axis)", "s[P].fuse(*P.op.axis)"),
+        ('s[Q].bind(y, "vthread")', 's[Q].bind(y, te.thread_axis("vthread"))'),
+        ('s[Q].pragma(y, "auto_unrol_max_step", 4)', 's[Q].pragma(y, "auto_unroll_max_step", 4)'),
+    ],
+)
+def test_a_slip_that_has_a_fix(slip, mended):
+    assert fixed(script(PIPELINE, slip)).endswith(mended)
+
+
+def test_a_pragma_of_the_users_own_is_no_slip():
+    check(PIPELINE, 's[Q].pragma(y, "dma_copy_async")')
+
+
+def test_a_fault_for_some_values_of_an_unknown_block_size_is_none():
+    check("""
+        from machine import LANES
+        W = te.placeholder((48,))
+        packed = te.compute((48 // LANES, LANES), lambda block, lane: W[block * LANES + lane])
+        Y = te.compute((48,), lambda i: packed[i // LANES, i % LANES] + 96 // (48 // LANES))
+        te.create_schedule(Y.op)
+    """)
+
+
+def test_what_a_partly_known_formula_reads_is_unknown():
+    check("""
+        from tables import transform
+        X, A = te.placeholder((4,)), transform(4)
+        Y = te.compute((4,), lambda i: X[i] * A[i])
+        data, table = Y.op.input_tensors
+    """)
+
+
+def test_a_workload_of_the_auto_scheduler_is_checked_with_its_tasks_sizes():
+    check("""
+        @tvm.auto_scheduler.register_workload
+        def head(n):
+            X = te.placeholder((n,))
+            return [X, te.compute((8,), lambda i: X[i])]
+            #                                       ^ error[out-of-bounds]: index 5 is outside `X` (axis 0, extent 5)
+
+        tvm.build(*tvm.auto_scheduler.SearchTask(func=head, args=(5,), target="llvm").apply_best("head.json"))
+    """)
+
+
+def test_an_intrinsic_as_a_formula_is_unsupported_and_no_mismatch_of_ranks():
+    check("""
+        x = te.placeholder((4,))
+        twice = te.decl_tensor_intrin(te.compute((4,), lambda i: x[i] * 2).op, lambda ins, outs: 0)
+        X = te.placeholder((3, 4))
+        te.compute((3, 4), lambda row: twice(X[row, 0:4]))
+        #                              ^^^^^^^^^^^^^^^^^^ info[unsupported]
+        te.compute((3, 4), lambda row: X[row, 0])
+        #                  ^^^^^^^^^^^^^^^^^^^^^ error[rank-mismatch]
+    """)

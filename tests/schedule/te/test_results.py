@@ -319,3 +319,47 @@ def test_an_extern_reads_its_input_through_a_buffer_of_another_shape_and_type():
         tvm.build(te.create_schedule(Y.op), [X, Y])
     """)
     assert (run(program, x := numbers(3, 4), shape=12, dtype="int32") == x.view("int32").ravel()).all()
+
+
+@pytest.mark.parametrize(
+    ("source", "more", "kept"),
+    [
+        ("i", "", "(5, 4)"),
+        ("i", "s[step].compute_inline()", "(5, 4)"),
+        ("i", "s[step].compute_at(s[update], update.op.axis[1])", "(5, 10)"),
+        ("(i + 1) % 10", "", "(5, 10)"),
+    ],
+)
+def test_a_scan_in_a_loop_keeps_only_the_columns_that_it_can_compute_alone(source, more, kept):
+    program = check(f"""
+        X, state = te.placeholder((5, 10)), te.placeholder((5, 10))
+        first = te.compute((1, 10), lambda _, i: X[0, i])
+        step = te.compute((5, 10), lambda t, i: state[t - 1, {source}] * 2)
+        update = te.compute((5, 10), lambda t, i: step[t, i] + X[t, i])
+        Z = te.scan(first, update, state)
+        Y = te.compute((5, 10), lambda t, i: Z[4 - t, i])
+        s = te.create_schedule(Y.op)
+        tiles, within = s[Y].split(Y.op.axis[1], 4)
+        s[Y].reorder(tiles, Y.op.axis[0], within)
+        s[Y].parallel(tiles)
+        s[Z].compute_at(s[Y], tiles)
+        {more}
+        tvm.build(s, [X, Y])
+    """)
+    text = program.lower(after="source")
+    assert text.index("T.parallel(") < text.index(f"Z = T.alloc_buffer({kept}")
+    expected = (x := numbers(5, 10)).copy()
+    for t in range(1, 5):
+        expected[t] += np.roll(expected[t - 1], 0 if source == "i" else -1) * 2
+    np.testing.assert_array_equal(run(program, x, shape=(5, 10)), expected[::-1])
+
+
+def test_an_analyzer_tidies_a_shape():
+    program = check("""
+        n, tidy = te.var("n"), tvm.arith.Analyzer()
+        X = te.placeholder((n,))
+        rows = tidy.simplify(n + 3 - n).value if tidy.can_prove_equal(n + n, 2 * n) else 0
+        Y = te.compute((rows,), lambda i: X[0] + i)
+        tvm.build(te.create_schedule(Y.op), [X, Y])
+    """)
+    np.testing.assert_array_equal(run(program, np.ones(2, "float32"), shape=(3,)), [1, 2, 3])

@@ -76,6 +76,7 @@ for _namespace in (AUTOTVM, TASK):
     _namespace.declare("ApplyConfig")(dispatch.apply_config)
     _namespace.declare("apply_history_best", "ApplyHistoryBest")(dispatch.apply_history_best)
 RECORD.declare()(dispatch.load_from_file)
+RECORD.declare()(dispatch.pick_best)
 AUTOTVM.declare()(tasks.measure_option)
 AUTOTVM.declare("LocalBuilder", "LocalRunner")(tasks.local)
 CALLBACK.declare()(tasks.log_to_file)

@@ -130,7 +130,7 @@ class Config(ApiObject):
 
     def _define(self, name: object, make: Callable[[str], Knob]) -> None:
         key = self._key(name)
-        if not self.collects or (self.is_fallback and key in self.values):
+        if not self.collects or (self.is_fallback and isinstance(self.values.get(key), Entity)):
             return
         self.values[key] = Unknown("code that has an error")
         try:
@@ -140,10 +140,8 @@ class Config(ApiObject):
         except Unknowable as hidden:
             self.values[key] = Unknown(hidden.reason)
         else:
-            self.space_map[key], self.values[key] = (
-                knob,
-                ENTITIES[knob.first.KIND](knob.first.content),
-            )  # a file may edit it
+            self.space_map[key] = knob
+            self.values[key] = ENTITIES[knob.first.KIND](knob.first.content)  # a copy, since a file may edit it
 
     @public
     def axis(self, var: object) -> VirtualAxis:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Self
 
 from tirls.api.autotvm.config import Config
@@ -15,6 +16,7 @@ from tirls.edsl import convert
 from tirls.edsl.host import here, host
 from tirls.edsl.objects import ApiObject, bad_argument, fault, public
 from tirls.edsl.unknown import Unknowable, Unknown
+from tirls.files import write_atomically
 
 
 @dataclass
@@ -90,6 +92,16 @@ class Log(ApiObject):
 def load_from_file(filename: object) -> Log:
     """The records of a log, for `apply_history_best`."""
     return Log(load_log(filename))
+
+
+def pick_best(in_file: object, out_file: object) -> None:
+    """Writes a log with the fastest record of each task, from `in_file` and from what `out_file` already has."""
+    if not host().runs:
+        return
+    path = Path(out_file if isinstance(out_file, os.PathLike) else convert.to_str(out_file, "a log's name"))
+    known = [*load_log(in_file), *(load_log(path) if path.exists() else ())]
+    best = (best_record(known, workload, target) for target, workload in {(r.target, r.workload): 0 for r in known})
+    write_atomically(path, "".join(dict.fromkeys(each.line() for each in best if each is not None)).encode())
 
 
 def _records(source: object) -> list[Record]:

@@ -22,6 +22,12 @@ class Entity(ApiObject):
     def content(self) -> object:
         raise NotImplementedError
 
+    def other_attribute(self, name: str) -> object:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        members = " and ".join(f"`{each}`" for each in sorted(self.PUBLIC))
+        raise fault(Code.UNKNOWN_API, f"this kind of knob has no `{name}`; it has {members}")
+
     def __repr__(self) -> str:
         return str(self.content)
 

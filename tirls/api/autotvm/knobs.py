@@ -11,11 +11,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from tirls.api.autotvm.entities import AnnotateEntity, Entity, SplitEntity
-from tirls.diagnostics import Code
-from tirls.edsl.objects import ApiObject, fault, public
+from tirls.diagnostics import Code, DiagnosticError, error
+from tirls.edsl.host import here
+from tirls.edsl.objects import ApiObject, public
 from tirls.edsl.unknown import Unknowable
 
 _LONGEST = 1 << 40
+
+
+class _NoChoices(DiagnosticError, IndexError):
+    """Templates catch AutoTVM's `IndexError`, to declare the knob again without its filter."""
 
 
 class Knob(ApiObject):
@@ -27,7 +32,7 @@ class Knob(ApiObject):
         self._rest = iter(choices)
         self.length = length
         if (first := next(self._rest, None)) is None:
-            raise fault(Code.BAD_ARGUMENT, f'the knob "{name}" has no choices')
+            raise _NoChoices(error(Code.BAD_ARGUMENT, here(), f'the knob "{name}" has no choices'))
         self.first = first
 
     @cached_property

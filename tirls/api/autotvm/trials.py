@@ -14,6 +14,7 @@ from typing import Self
 
 from tirls.api.autotvm.config import Config, from_json_dict
 from tirls.api.autotvm.records import Outcome, Result
+from tirls.api.te.entries import verdict
 from tirls.diagnostics import Code, Diagnostic, DiagnosticError, Severity
 from tirls.edsl.entry import Entry, EntryKind
 from tirls.edsl.host import here, host
@@ -41,7 +42,7 @@ def try_schedule(make: Callable[[], tuple[Schedule, list[Tensor]]], config: Conf
     with host().draft() as found:
         try:
             schedule, tensors = make()
-            lowered = schedule.lower(tensors)
+            lowered = schedule.lower(tensors, check=verdict)
         except DiagnosticError as problem:
             return _refusal([*found, problem.diagnostic]) or Result(Outcome.FAILED, reason=str(problem))
         except Unknowable as hidden:

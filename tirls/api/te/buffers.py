@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Self
 
 from tirls.api.script.buffers import BufferValue
 from tirls.diagnostics import Code
 from tirls.edsl import convert
 from tirls.edsl.host import here, host, target_name
-from tirls.edsl.objects import ApiObject, bad_argument, fault, not_supported, public
+from tirls.edsl.objects import bad_argument, fault, not_supported, public
 from tirls.edsl.unknown import Unknown
-from tirls.edsl.value import PrimExpr, to_expr, to_shape, to_size
+from tirls.edsl.value import PrimExpr, to_expr, to_offset, to_shape
 from tirls.ir import HANDLE, INT32, Address, Buffer, Declare, Expr, Ramp, Stmt, Var, build, seq, visit
 from tirls.schedule.te.tensor import to_element_type
 
@@ -45,7 +44,7 @@ class DeclaredBuffer(BufferValue):
         extent: object = None,
     ) -> PrimExpr:
         """A pointer to the first cell, or `offset` elements past it."""
-        node, shift = self.node, to_size(PrimExpr(to_expr(offset)), "an offset")
+        node, shift = self.node, to_offset(offset)
         zeros: Sequence[Expr] = [build.literal(0, here())] * len(node.shape)
         if build.as_int(shift) != 0:
             zeros = [*zeros[1:], shift] if node.strides else unflattened(node, shift)
@@ -54,29 +53,6 @@ class DeclaredBuffer(BufferValue):
 
 class Aliases(set[Buffer]):
     """The buffers that were declared on the `data` of others."""
-
-
-class Configurations(list["Configuration"]):
-    """Those whose `with` blocks are open."""
-
-
-class Configuration(ApiObject):
-    NOUN = "a build configuration"
-
-    def __init__(self, options: dict[str, object]) -> None:
-        self.options = options
-
-    def __enter__(self) -> Self:
-        host().state(Configurations).append(self)
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        host().state(Configurations).remove(self)
-
-
-def build_config(**options: object) -> Configuration:
-    """Options for a `with` block. Only `offset_factor` has an effect, on the buffers of intrinsics."""
-    return Configuration(options)
 
 
 def decl_buffer(
@@ -104,7 +80,7 @@ def decl_buffer(
         raise fault(Code.RANK_MISMATCH, f"`{label}` has {len(extents)} axes, but {len(steps)} strides")
     offset: Expr | None = None
     if elem_offset is not None:
-        offset = to_size(PrimExpr(to_expr(elem_offset)), "an offset")
+        offset = to_offset(elem_offset)
     elif isinstance(offset_factor, Unknown) or convert.to_int(offset_factor, "`offset_factor`") != 0:
         offset = Var(extents[0].dtype if extents else INT32, f"{label}_elem_offset", span=here())
     dense = build.new_buffer(label, to_element_type(dtype), extents, here(), convert.to_name(scope, "global"))

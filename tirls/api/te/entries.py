@@ -9,7 +9,7 @@ from functools import partial
 from tirls.api.modules import Buildable, PrimFuncValue
 from tirls.api.script.buffers import BufferValue, to_buffer
 from tirls.api.te.buffers import DeclaredBuffer
-from tirls.diagnostics import Code, hint
+from tirls.diagnostics import Code, Diagnostic, hint
 from tirls.edsl import convert
 from tirls.edsl.entry import Entry, EntryKind
 from tirls.edsl.host import here, host
@@ -38,6 +38,11 @@ class _Ledger:
         self.in_blocks: set[Buffer] = set()
         self.waiting: list[te.Operation] = []
         self.has_unknown_scan = False
+
+
+def verdict(func: PrimFunc) -> tuple[Diagnostic, ...]:
+    """The pipeline's, on a function that is no entry."""
+    return Compilation(host().stand_ins.close(func), "llvm", func.span).general_diagnostics
 
 
 def _arguments(args: object) -> list[te.Tensor | Var] | None:
@@ -93,7 +98,9 @@ class ScheduleSource(Buildable):
         gap = "its arguments are unknown" if listed is None else None
         given = binds.values() if isinstance(binds, Mapping) else ()
         stretched = {each.node for each in given if isinstance(each, DeclaredBuffer) and each.broadcasts}
-        lowered = self._schedule.lower(listed, name or "main", layouts, stretched, is_step=self._is_step, gap=gap)
+        lowered = self._schedule.lower(
+            listed, name or "main", layouts, stretched, check=verdict, is_step=self._is_step, gap=gap
+        )
         host().report_all(lowered.diagnostics)
         self.is_sound = lowered.is_sound
         return {name or "main": lowered.func}
@@ -112,7 +119,7 @@ def create_schedule(ops: object) -> te.Schedule:
 def _record_unless_built(schedule: te.Schedule) -> None:
     ledger = host().state(_Ledger)
     if schedule not in ledger.built:
-        func, found, is_sound = schedule.lower(None, schedule.label, span=schedule.span)
+        func, found, is_sound = schedule.lower(None, schedule.label, check=verdict, span=schedule.span)
         host().report_all(found)
         is_step = schedule in ledger.lowered or not is_sound
         history = tuple(schedule.history)
@@ -171,6 +178,5 @@ def _check_definitions() -> None:
             host().report(hint(Code.BOUND_INFERENCE, op.span, message))
     span = sinks[0].span
     graph = Graph([Plan.of(op) for op in in_order(sinks, producers)], sinks, span, host().stand_ins.occur_in)
-    func, found, _ = lower_graph(graph, None, "definitions", span)
-    found += Compilation(host().stand_ins.close(func), "llvm", span).general_diagnostics
-    host().report_all([each for each in found if each.code is not Code.BOUND_INFERENCE])
+    func, found, _ = lower_graph(graph, None, "definitions", span, check=verdict)
+    host().report_all([each for each in (*found, *verdict(func)) if each.code is not Code.BOUND_INFERENCE])

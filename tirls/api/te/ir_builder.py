@@ -12,12 +12,12 @@ from tirls.api.te.buffers import DeclaredBuffer, unflattened
 from tirls.diagnostics import Code
 from tirls.edsl import convert
 from tirls.edsl.host import here, host, target_name
-from tirls.edsl.objects import ApiObject, bad_argument, fault, not_supported, public
+from tirls.edsl.objects import ApiObject, bad_argument, fault, public
 from tirls.edsl.unknown import Unknowable, Unknown
-from tirls.edsl.value import Operand, PrimExpr, to_expr, to_shape, to_size
+from tirls.edsl.value import Operand, PrimExpr, to_expr, to_offset, to_shape, to_size
 from tirls.ir import Allocate, Evaluate, Expr, Hole, If, LoopKind, Stmt, Var, build, seq
 from tirls.schedule.te import IterVar
-from tirls.schedule.te.axes import from_zero
+from tirls.schedule.te.axes import THREAD_TAGS, from_zero
 from tirls.schedule.te.tensor import several, to_element_type
 
 IR_BUILDER = Namespace("tvm.tir.ir_builder")
@@ -152,7 +152,9 @@ class IRBuilder(ApiObject):
     ) -> _Scope:
         """A loop from `begin` up to `end`, for a `with` block."""
         doubt, self._doubt = self._doubt, self._doubt or "a loop that failed"
-        covered = range_between(to_size(PrimExpr(to_expr(begin))), to_size(end, "a loop's bound"), here())
+        covered = range_between(to_offset(begin, "a loop's start"), to_size(end, "a loop's bound"), here())
+        if not isinstance(end, int) and (build.as_int(covered.extent) or 0) < 0:  # sizes have made the loop needless
+            covered = covered.replace(extent=build.const(0, covered.extent.dtype, covered.extent.span))
         chosen = _KINDS[convert.to_choice(for_type or kind, _KINDS, "a kind of loop")]
         self._doubt = doubt
         return self._scope(Loops(Level(covered, chosen)))
@@ -190,7 +192,7 @@ class IRBuilder(ApiObject):
         if isinstance(node, Unknown) or isinstance(attr_key, Unknown):
             self.escape("an unknown attribute")
         key = convert.to_str(attr_key, "the key")
-        if key in ("thread_extent", "virtual_thread") and isinstance(node, IterVar) and node.thread_tag:
+        if key in ("thread_extent", "virtual_thread") and isinstance(node, IterVar) and node.thread_tag in THREAD_TAGS:
             extent = build.cast(to_size(value), node.node.dtype)
             self._builder.open(Loops(Level(from_zero(extent), LoopKind.THREAD, node.thread_tag), var=node.node))
         else:
@@ -217,9 +219,11 @@ class IRBuilder(ApiObject):
 
     @public
     def pointer(self, content_type: object, name: object = "ptr", scope: object = "") -> Pointer:
-        """A pointer without a buffer. tirls does not support it."""
-        self.escape("`ib.pointer`")
-        raise not_supported("tirls does not support `pointer`; use `buffer_ptr` on a buffer")
+        """An array of unknown length, for a parameter. A kernel that has one is checked, but cannot be compiled."""
+        label, length = convert.to_name(name, "ptr"), Unknown("the length of an `ib.pointer`", "length")
+        memory = convert.to_name(scope, "global")
+        buffer = build.new_buffer(label, to_element_type(content_type), to_shape([length]), here(), memory)
+        return Pointer(self, DeclaredBuffer(buffer, is_vague=isinstance(content_type, Unknown)))
 
     @public
     def let(self, var_name: object, value: object) -> PrimExpr:

@@ -19,6 +19,10 @@ _IN_TIR = {
     "min": "The least value of `expr` over `axis`, or the least of its arguments.",
     "max": "The greatest value of `expr` over `axis`, or the greatest of its arguments.",
     "expr": "The classes of expressions.",
+    "generic": "Holds `cast`.",
+    "Any": "The class of Relay's unknown sizes.",
+    "Call": "Calls a built-in function by its full name.",
+    "tvm_storage_sync": "A barrier: every thread of the block waits here for the others.",
     "Evaluate": "The statement that evaluates an expression.",
     "SeqStmt": "Statements in order.",
     "stmt_seq": "Statements in order.",
@@ -37,7 +41,7 @@ _OLD_IN_TE = """
     placeholder compute scan extern var reduce_axis thread_axis create_schedule comm_reducer sum min max tag_scope
     decl_tensor_intrin tensor schedule const all any if_then_else min_value max_value abs exp log sqrt rsqrt sigmoid
     erf sin cos atan floor ceil trunc round nearbyint power popcount isnan fmod div truncdiv truncmod floordiv floormod
-    indexdiv indexmod tanh
+    indexdiv indexmod tanh hybrid
 """
 _OLD_IN_TIR = "decl_buffer ir_builder expr call_extern call_pure_extern call_intrin call_llvm_intrin call_packed"
 
@@ -46,6 +50,10 @@ def link_tensor_expressions(tvm: Namespace, tir: Namespace, ir: Namespace, runti
     tvm.link("te", _TE, "Tensor expressions and their schedules.", since="0.7")
     for name, doc in _IN_TIR.items():
         tir.link(name, f"{_TIR}.{name}", doc)
+    tir.link("PrimFunc", "tirls.api.te.assembly:PRIM_FUNC", "A kernel, from its parameters and a builder's statement.")
+    tvm.link("arith", "tirls.api.te.arith:ARITH", "Simplifying expressions.", until="0.26")
+    doc = "Its workloads are checked; there is no search."
+    tvm.link("auto_scheduler", "tirls.api.te.auto_scheduler:AUTO_SCHEDULER", doc, since="0.7", until="0.19")
     ir.link("PrimExpr", f"{_TIR}.PrimExpr", _IN_TIR["PrimExpr"])
     ir.link("Range", f"{_TIR}.Range", "A range of integers.")
     runtime.link("convert", f"{_TIR}.convert", "A Python number as an expression, or a list of them.")

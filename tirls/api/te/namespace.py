@@ -21,6 +21,7 @@ declare_scalar_functions(TE)
 TENSOR, SCHEDULE = Namespace("te.tensor"), Namespace("te.schedule")
 TE.define("tensor", TENSOR, "The classes of tensors and operations.")
 TE.define("schedule", SCHEDULE, "Schedules and their helpers.", until="0.19")
+TE.link("hybrid", "tirls.api.te.hybrid:HYBRID", "Operations that are written as Python loops.", until="0.19")
 
 
 def _broadcasting(name: str, a: object, b: object) -> object:

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import Self
 
 from tirls.api.script.buffers import to_buffer
-from tirls.api.te.buffers import Configurations, DeclaredBuffer, decl_buffer, with_aliases
+from tirls.api.te.buffers import DeclaredBuffer, decl_buffer, with_aliases
 from tirls.api.te.entries import check_unless_scheduled, to_binds
 from tirls.api.te.ir_builder import to_stmt
 from tirls.diagnostics import Code, Span
 from tirls.edsl import convert
 from tirls.edsl.host import here, host
-from tirls.edsl.objects import bad_argument, fault
+from tirls.edsl.objects import ApiObject, bad_argument, fault
 from tirls.edsl.unknown import Unknowable, Unknown
 from tirls.edsl.value import PrimExpr, is_scalar
 from tirls.ir import BOOL, Buffer, Evaluate, Hole, Stmt, build
@@ -99,6 +100,29 @@ def extern(
     return op.outputs[0] if len(op.outputs) == 1 else list(op.outputs)
 
 
+class _Configurations(list["Configuration"]):
+    """Those whose `with` blocks are open."""
+
+
+class Configuration(ApiObject):
+    NOUN = "a build configuration"
+
+    def __init__(self, options: dict[str, object]) -> None:
+        self.options = options
+
+    def __enter__(self) -> Self:
+        host().state(_Configurations).append(self)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        host().state(_Configurations).remove(self)
+
+
+def build_config(**options: object) -> Configuration:
+    """Options for a `with` block. Only `offset_factor` has an effect, on the buffers of intrinsics."""
+    return Configuration(options)
+
+
 def decl_tensor_intrin(
     op: object,
     fcompute: object,
@@ -113,7 +137,7 @@ def decl_tensor_intrin(
         isinstance(each.op, te.PlaceholderOp) for each in pattern.inputs
     ):
         raise bad_argument(op, "an intrinsic is one compute that reads only placeholders")
-    usual = {key: value for each in host().state(Configurations) for key, value in each.options.items()}
+    usual = {key: value for each in host().state(_Configurations) for key, value in each.options.items()}
     if isinstance(default_buffer_params, Mapping):
         usual |= default_buffer_params
     elif default_buffer_params is not None:

@@ -8,15 +8,16 @@ from tirls.api.script import T
 from tirls.api.script.buffers import BufferValue, StmtValue
 from tirls.api.script.expressions import declare_scalar_functions
 from tirls.api.table import Namespace
-from tirls.api.te.buffers import build_config, decl_buffer
+from tirls.api.te.buffers import decl_buffer
 from tirls.api.te.ir_builder import IR_BUILDER, to_stmt
 from tirls.api.te.namespace import TE, class_of
+from tirls.api.te.opaque import build_config
 from tirls.api.te.packed import call_packed
 from tirls.edsl import convert, functions
 from tirls.edsl.host import here, host
 from tirls.edsl.unknown import Unknowable
 from tirls.edsl.value import Operand, PrimExpr, to_argument, to_expr
-from tirls.ir import Expr, FloatImm, Hole, IntImm, Load, StringImm, Var, seq
+from tirls.ir import Call, Expr, FloatImm, Hole, IntImm, Load, StringImm, Var, seq
 from tirls.schedule import te
 from tirls.schedule.te.axes import RangeValue, to_range
 
@@ -24,6 +25,9 @@ EXTRAS = Namespace("tvm.tir")
 EXPR = Namespace("tvm.tir.expr")
 declare_scalar_functions(EXPR)
 EXTRAS.define("expr", EXPR, "The classes of expressions.")
+GENERIC = Namespace("tvm.tir.generic")
+GENERIC.members["cast"] = T.members["cast"]
+EXTRAS.define("generic", GENERIC, "`cast`.")
 EXTRAS.define("ir_builder", IR_BUILDER, "Writes statements one by one.")
 EXTRAS.declare("decl_buffer")(decl_buffer)
 EXTRAS.declare("build_config")(build_config)
@@ -32,7 +36,8 @@ for _name in ("comm_reducer", "sum", "min", "max"):
 for _name in ("extern", "pure_extern", "intrin", "llvm_intrin", "llvm_pure_intrin"):
     EXTRAS.members[f"call_{_name}"] = T.members[f"call_{_name}"]
 EXTRAS.declare("call_packed")(call_packed)
-EXTRAS.members["address_of"] = T.members["address_of"]
+for _name in ("address_of", "tvm_storage_sync"):
+    EXTRAS.members[_name] = T.members[_name]
 
 
 def _is(kind: type[Expr]) -> Callable[[object], bool]:
@@ -66,6 +71,17 @@ def _declare_class(name: str, holds: Callable[[object], bool], *make: Callable[.
         namespace.define(name, made, f"The class `{name}`.")
 
 
+def _call(dtype: object, op: object, args: object, span: object = None) -> object:
+    """Outside a kernel, a built-in function that tirls lacks is just unknown."""
+    if not isinstance(op, str) or op.rpartition(".")[2] not in T.members:
+        raise Unknowable("a call that is put together from IR nodes")
+    call_node = T.members["Call"].value
+    assert callable(call_node)
+    return call_node(dtype or "void", op, args)
+
+
+_declare_class("Call", _is(Call), _call)
+_declare_class("Any", lambda _: False)  # a size of Relay's, which is a variable by the time that an operator sees it
 _declare_class("IntImm", _is(IntImm), _literal)
 _declare_class("FloatImm", _is(FloatImm), _literal)
 _declare_class("StringImm", _is(StringImm), _string)

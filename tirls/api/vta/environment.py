@@ -14,6 +14,7 @@ from tirls.edsl.entry import VtaConfig
 from tirls.edsl.host import host
 from tirls.edsl.objects import ApiObject, bad_argument, fault, not_supported, public
 from tirls.edsl.unknown import find_unknown
+from tirls.schedule.te.steps import misspelt, slip_for
 from tirls.vta.hardware import SCOPES, ConfigError, Hardware, Memory, UnsupportedConfigError
 
 _TRIPLES = {
@@ -68,6 +69,11 @@ class Environment(ApiObject):
         self.target_host = "llvm" + (f" -mtriple={_TRIPLES[hardware.target]}" if hardware.target in _TRIPLES else "")
         self.target_vta_cpu = DeviceTarget("llvm", "arm_cpu", hardware.target)
         self._outer: list[VtaConfig] = []
+
+    def other_attribute(self, name: str) -> object:
+        if (guess := slip_for(name, self.PUBLIC)) is None:
+            raise AttributeError(name)
+        raise misspelt(self, name, guess)
 
     @cached_property
     def _intrinsic(self) -> Gemm:

@@ -5,10 +5,10 @@
     B = compute((n,), lambda i: SUM(A[i, k], axis=k), "B", tag="comm_reduce")
     s = Schedule([B.op])
     outer, inner = s[B].split(B.op.axis[0], factor=8)
-    lowered = s.lower([A, B], "main")    # .func, free of blocks, and .diagnostics
+    lowered = s.lower([A, B], "main", check=...)    # .func, free of blocks, and .diagnostics
 
 All of it runs under a `Host`, whose current span it takes. Lowering needs none: `graph` takes the stages' plans,
-`inference` finds each stage's place and region, and `nests` writes the loops.
+`inference` finds each stage's place and region, and `writer` writes the loops.
 """
 
 from tirls.schedule.te.axes import IterKind, IterVar, reduce_axis, thread_axis, var

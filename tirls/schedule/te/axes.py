@@ -9,7 +9,7 @@ from tirls.diagnostics import Span
 from tirls.edsl import convert
 from tirls.edsl.host import here, host, target_name
 from tirls.edsl.objects import ApiObject, bad_argument, public
-from tirls.edsl.value import Operand, PrimExpr, to_expr, to_size
+from tirls.edsl.value import Operand, PrimExpr, to_offset, to_size
 from tirls.ir import INT32, Expr, Range, Var, build
 
 
@@ -100,8 +100,8 @@ def to_range(dom: object) -> Range:
     ends = convert.to_items(dom, "a range")
     if len(ends) != 2:
         raise bad_argument(dom, "a range is `(start, stop)`")
-    start, stop = build.promote(to_size(PrimExpr(to_expr(ends[0]))), to_size(ends[1]), here())
-    extent = stop if build.as_int(start) == 0 else simplify(build.sub(stop, start, stop.span), Facts())
+    start, stop = build.promote(to_offset(ends[0], "a range's start"), to_size(ends[1]), here())
+    extent = stop if build.as_int(start) == 0 else simplify(build.sub(stop, start), Facts()).at(host().span_of(dom))
     return Range(start, extent, span=host().span_of(dom))
 
 
@@ -127,7 +127,9 @@ def thread_axis(dom: object = None, tag: object = "", name: object = "", span: o
     """A GPU block or thread index, or a virtual thread, to `bind` an axis to."""
     if isinstance(convert.known(dom), str):
         dom, tag = None, dom
-    chosen = convert.to_choice(tag, THREAD_TAGS, "a thread tag")
+    chosen = convert.to_str(tag, "a thread tag")
+    if chosen not in THREAD_TAGS and (not chosen or convert.closest(chosen, THREAD_TAGS)):  # others name coprocessors
+        convert.to_choice(tag, THREAD_TAGS, "a thread tag")
     node = Var(INT32, convert.to_name(name, chosen), span=here())
     return IterVar(node, None if dom is None else to_range(dom), IterKind.THREAD, thread_tag=chosen)
 

@@ -6,14 +6,14 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 
 from tirls.diagnostics import Code, Diagnostic
-from tirls.edsl.host import here
+from tirls.edsl.host import here, host
 from tirls.edsl.objects import fault
 from tirls.ir import BOOL, Attrs, AxisKind, Block, BlockAxis, Evaluate, Expr, For, Hole, Stmt, Var, seq, visit
 from tirls.schedule.te.audit import not_an_argument
 from tirls.schedule.te.axes import IterKind
 from tirls.schedule.te.compute import ComputeOp
 from tirls.schedule.te.extern import ExternOp
-from tirls.schedule.te.lowering import Lowered, function
+from tirls.schedule.te.lowering import Lowered, function, with_free_variables
 from tirls.schedule.te.statements import Cell, accumulate, assign
 from tirls.schedule.te.tensor import Operation, PlaceholderOp, Tensor, in_order, producers
 
@@ -37,7 +37,8 @@ def create_prim_func(args: Sequence[Tensor | Var], name: str = "main") -> Lowere
     body = Block("root", (), body, allocs=scratch, span=span) if scratch else body
     params = [*(each.buffer if isinstance(each, Tensor) else each for each in args), *missing]
     is_sound = not missing and not any(op.is_partial for op in ops)
-    return Lowered(function(name, params, body, span, with_free_variables=not is_sound), tuple(found), is_sound)
+    func = function(name, params, body, span)
+    return Lowered(func if is_sound else with_free_variables(func, host().stand_ins.occur_in), tuple(found), is_sound)
 
 
 class _Names(Counter[str]):

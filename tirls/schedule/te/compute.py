@@ -6,11 +6,11 @@ from collections.abc import Callable, Iterable, Sequence
 from types import FunctionType
 from typing import Self
 
-from tirls.diagnostics import Code, Label, Span, error
+from tirls.diagnostics import Code, DiagnosticError, Label, Span, error
 from tirls.edsl import convert
 from tirls.edsl.host import Named, Parameters, here, host
 from tirls.edsl.objects import ApiObject, bad_argument, fault, public
-from tirls.edsl.unknown import Unknown
+from tirls.edsl.unknown import Unknowable, Unknown
 from tirls.edsl.value import Operand, PrimExpr, to_expr
 from tirls.ir import Buffer, Expr, Hole, Var, build, visit
 from tirls.schedule.te.axes import IterKind, IterVar, ReductionAxes, from_zero
@@ -59,10 +59,21 @@ class ComputeOp(Operation):
 
     @property
     @public
+    def input_tensors(self) -> list[Tensor]:
+        if self.is_partial:
+            raise Unknowable("a formula that is known only in part")
+        return list(self.inputs)
+
+    @property
+    @public
     def body(self) -> list[Operand]:
         if self.reduction is None:
             return [PrimExpr(each) for each in self.values]
         return [Reduce(self.reduction, position) for position in range(len(self.values))]
+
+
+class Intrinsics(list[ApiObject]):
+    """The tensor intrinsics that a file has made."""
 
 
 class _Tags(list[str]):
@@ -130,6 +141,17 @@ def _axes(parameters: Parameters, extents: Sequence[Expr], label: str) -> list[I
     ]
 
 
+def _refuse_tiles(function: Callable[..., object], axes: Sequence[IterVar]) -> None:
+    """A function with too few indices is right if it leaves the other axes to an intrinsic."""
+    with host().draft() as found:
+        try:
+            function(*(PrimExpr(axis.node) for axis in axes))
+        except DiagnosticError as problem:
+            found.append(problem.diagnostic)
+    if refusal := next((each for each in found if each.code is Code.UNSUPPORTED), None):
+        raise DiagnosticError(refusal)
+
+
 def _definition(result: object, span: Span) -> tuple[Expr, ...] | Reduction:
     items = several(result)
     if not items:
@@ -184,8 +206,10 @@ def compute_all(
     if isinstance(shape, tuple | list) and any(isinstance(each, float) for each in shape):  # TVM takes `N / 4` here
         shape = [int(each) if isinstance(each, float) and abs(each) < 2**63 else each for each in shape]
     extents = to_extents(shape, label)
-    axes = _axes(parameters, extents, label)
     assert callable(fcompute)
+    if parameters.rest is None and len(parameters.required) < len(extents) and host().state(Intrinsics):
+        _refuse_tiles(fcompute, _axes(parameters, extents[: len(parameters.required)], label))
+    axes = _axes(parameters, extents, label)
     result = fcompute(*(PrimExpr(axis.node) for axis in axes))
     definition = _without_stray_axes(_definition(result, parameters.span))
     values = definition.sources if isinstance(definition, Reduction) else definition

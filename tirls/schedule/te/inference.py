@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from tirls.diagnostics import Code, Diagnostic, DiagnosticError, Label, Span, error, hint, unsupported
 from tirls.ir import Buffer, Load, Range, Var, build, visit
@@ -47,6 +48,7 @@ class Inference:
         self.diagnostics: list[Diagnostic] = []
         self.inlined: dict[Buffer, tuple[ComputeOp, int]] = {}
         self.readers: dict[Buffer, dict[Nest, list[Load]]] = defaultdict(dict)  # by tensor; an extern has no loads
+        self.regions: dict[Buffer, tuple[Side, ...]] = {}  # of the results of the scans that are computed in a loop
         self._arguments = arguments
         self._loops: dict[Var, Range] = {}
         self._owners: dict[Site, Nest] = {}
@@ -80,14 +82,21 @@ class Inference:
                 readers.setdefault(reader, []).extend(loads)
         scan = self.graph.in_scan.get(op.key)
         site = self.root if scan is None else self.nests[scan.key].innermost
+        if (started := self.graph.starts.get(op.key)) is not None and started.key in self.regions:
+            site = self.nests[started.key].site
         if plan.attachment is not None:
             attached = self._attach(plan, plan.attachment, readers, site)
-            if attached is not None and isinstance(op, ScanOp):
-                message = f"tirls computes the scan `{op.label}` once and whole, outside this loop, to the same effect"
+            if attached is not None and isinstance(op, ScanOp) and self.graph.shares_first_steps(op):
+                message = (
+                    f"another stage reads the first steps of `{op.label}`, so tirls computes the scan once and whole, "
+                    "outside this loop, to the same effect"
+                )
                 self.diagnostics.append(hint(Code.BOUND_INFERENCE, plan.attachment.span, message))
                 attached = None
             plan, site = (replace(plan, attachment=None), site) if attached is None else (plan, attached)
         scope = plan.scope or _usual_scope(site)
+        if isinstance(op, ScanOp) and plan.attachment is not None:
+            self.regions |= self._scan_regions(op, site, scope)
         box = self._box(plan, readers, site, scope)
         formula = self._inliner.formula(op) if isinstance(op, ComputeOp) else None
         nest = Nest(plan, formula, site, box, scope)
@@ -145,21 +154,12 @@ class Inference:
             return (Side(op.scan_axis.domain, op.scan_axis.domain.extent),)
         if not isinstance(op, ComputeOp):
             return ()
-        whole = tuple(map(whole_side, op.key.shape))
-        if any(tensor.buffer in graph.results for tensor in op.outputs):
-            scan = graph.in_scan.get(op.key)
-            if scan is None or not any(each.op.key is op.key for each in scan.updates):
-                return whole
-            now = build.cast(self.nests[scan.key].values[scan.scan_axis.node], op.key.shape[0].dtype)
-            one = build.const(1, now.dtype, now.span)
-            return (Side(Range(now, one, span=now.span), one, may_overhang=True), *whole[1:])
+        if homes := next((graph.results[each.buffer] for each in op.outputs if each.buffer in graph.results), None):
+            return self._steps_box(op, homes[0])
         is_wanted = op.key in graph.output_keys or any(each.buffer in self._arguments for each in op.outputs)
         if (is_wanted and site is self.root) or not readers or not all(readers.values()):
-            return whole
-        shared = [each for each in site.thread_sites if each.mark is not None and _is_shared_by(scope, each.mark.tag)]
-        demands = [
-            Demand(reader, loads, ranges([*reader.innermost.up_to(site), *shared])) for reader, loads in readers.items()
-        ]
+            return tuple(map(whole_side, op.key.shape))
+        demands = _demands(readers, site, scope)
         ends = self._needed(demands, site)
         box = tuple(
             side_of(each, extent, self._loops, site.facts) for each, extent in zip(ends, op.key.shape, strict=True)
@@ -167,6 +167,33 @@ class Inference:
         if not graph.is_partial:
             self.diagnostics += check_waste(plan, box, demands, self._loops, graph.is_guess)
         return box
+
+    def _steps_box(self, op: ComputeOp, result: Buffer) -> tuple[Side, ...]:
+        """A scan's first steps are all computed at once, and its update one step at a time."""
+        steps, *rest = map(whole_side, op.key.shape)
+        rest = list(self.regions[result][1:]) if result in self.regions else rest
+        scan = self.graph.in_scan.get(op.key)
+        if scan is not None and any(each.op.key is op.key for each in scan.updates):
+            now = build.cast(self.nests[scan.key].values[scan.scan_axis.node], op.key.shape[0].dtype)
+            one = build.const(1, now.dtype, now.span)
+            steps = Side(Range(now, one, span=now.span), one, may_overhang=True)
+        return (steps, *rest)
+
+    def _scan_regions(self, scan: ScanOp, site: Site, scope: str) -> dict[Buffer, tuple[Side, ...]]:
+        """All steps, and on each separable axis what the readers of any result need."""
+        results = [each.buffer for each in scan.outputs]
+        reads = [self.readers[each] for each in results if self.readers[each]]
+        sides: dict[int, Side] = {}
+        if reads and all(all(each.values()) for each in reads):
+            needs = [self._needed(_demands(each, site, scope), site) for each in reads]
+            for axis in self.graph.separable_axes(scan):
+                if len({each.shape[axis] for each in results}) == 1:
+                    ends = reduce(lambda a, b: union(a, b, site.facts), (each[axis] for each in needs))
+                    sides[axis] = side_of(ends, results[0].shape[axis], self._loops, site.facts)
+        return {
+            each: tuple(sides.get(axis) or whole_side(extent) for axis, extent in enumerate(each.shape))
+            for each in results
+        }
 
     def _needed(self, demands: Sequence[Demand], site: Site) -> list[Ends | None]:
         total: list[Ends | None] | None = None
@@ -182,6 +209,10 @@ class Inference:
                 total = ends if total is None else [union(a, b, site.facts) for a, b in zip(total, ends, strict=True)]
         return total or []
 
+    def region_of(self, nest: Nest, result: Buffer) -> tuple[Side, ...]:
+        """What the stage keeps of one of its results. It is empty for an extern and for a scan at the root."""
+        return nest.box if isinstance(nest.plan.op, ComputeOp) else self.regions.get(result, ())
+
     def describe(self, key: Buffer) -> str | None:
         """Where the stage is computed and how much of it, in Markdown."""
         if key in self.inlined:
@@ -192,10 +223,15 @@ class Inference:
         if nest.site.axis is not None:
             where = f"`{nest.site.axis.name}` of `{self._owners[nest.site].plan.op.label}`"
         text = f"Computed at {where}" + (f", in `{nest.scope}` memory." if nest.scope != "global" else ".")
-        if not isinstance(nest.plan.op, ComputeOp) or not nest.box:
+        if not (box := self.region_of(nest, key)):
             return text
-        region = ", ".join(show(side.range) for side in nest.box)
-        return f"{text}\n\nRegion: `{key.name}[{region}]`, of shape `{shape_text([side.room for side in nest.box])}`."
+        region = ", ".join(show(side.range) for side in box)
+        return f"{text}\n\nRegion: `{key.name}[{region}]`, of shape `{shape_text([side.room for side in box])}`."
+
+
+def _demands(readers: dict[Nest, list[Load]], site: Site, scope: str) -> list[Demand]:
+    shared = [each for each in site.thread_sites if each.mark is not None and _is_shared_by(scope, each.mark.tag)]
+    return [Demand(each, loads, ranges([*each.innermost.up_to(site), *shared])) for each, loads in readers.items()]
 
 
 def _closed_loop(parent: Nest, site: Site, loads: Sequence[Load]) -> str | None:

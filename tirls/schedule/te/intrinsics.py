@@ -8,9 +8,10 @@ from enum import Enum, auto
 
 from tirls.arith import Facts
 from tirls.diagnostics import Span
-from tirls.edsl.objects import ApiObject
+from tirls.edsl.host import host
+from tirls.edsl.objects import ApiObject, not_supported
 from tirls.ir import Expr, Region, Stmt, Var
-from tirls.schedule.te.compute import ComputeOp
+from tirls.schedule.te.compute import ComputeOp, Intrinsics
 
 
 class Phase(Enum):
@@ -51,6 +52,10 @@ class TensorIntrin(ApiObject):
         self.op = op
         self.name = name
         self.span = span
+        host().state(Intrinsics).append(self)
+
+    def __call__(self, *_: object, **__: object) -> object:
+        raise not_supported("tirls does not support an intrinsic as a compute's formula; use `tensorize`")
 
     def emit(self, use: Use) -> Stmt:
         """The statements for `use`. It raises `DiagnosticError` if the intrinsic cannot stand there."""

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
 
-from tirls import checks
 from tirls.arith import holds
 from tirls.diagnostics import Code, Diagnostic, Label, Severity, Span
-from tirls.ir import BOOL, HANDLE, Buffer, Evaluate, Hole, Load, Match, PrimFunc, Stmt, Var, build, seq, visit
+from tirls.ir import BOOL, HANDLE, Buffer, Evaluate, Expr, Hole, Load, Match, PrimFunc, Stmt, Var, build, seq, visit
 from tirls.schedule.te import audit
 from tirls.schedule.te.compute import ComputeOp
 from tirls.schedule.te.graph import Graph
@@ -17,6 +16,9 @@ from tirls.schedule.te.inference import infer
 from tirls.schedule.te.reading import guarded_loads
 from tirls.schedule.te.tensor import PlaceholderOp, Tensor
 from tirls.schedule.te.writer import Writer
+
+Check: TypeAlias = Callable[[PrimFunc], Sequence[Diagnostic]]
+"""What is wrong with a function on every target. The pipeline knows, and lies above this package."""
 
 
 class Lowered(NamedTuple):
@@ -36,14 +38,19 @@ def lower_graph(
     gap: str | None = None,
     stretched: Collection[Buffer] = (),
     *,
+    check: Check | None,
     is_step: bool = False,
 ) -> Lowered:
-    """`gap` says why the graph is not all that the user meant. A step may leave its free variables out of `args`."""
+    """`gap` says why the graph is not all that the user meant. A step may leave its free variables out of `args`.
+
+    Without `check`, reads outside a computed tensor's shape go unnoticed.
+    """
     listed = [each for op in graph.outputs for each in op.outputs] if args is None else list(args)
     tensors = [each for each in listed if isinstance(each, Tensor)]
-    found, spoiled = _reads_outside_shapes(graph, {each.buffer for each in tensors})
-    inference = infer(graph, {each.buffer for each in tensors}, spoiled)
-    missing = audit.missing_inputs(inference, {each.buffer for each in tensors})
+    passed = {each.buffer for each in tensors}
+    found, spoiled = ([], set()) if check is None else _reads_outside_shapes(graph, passed, check)
+    inference = infer(graph, passed, spoiled)
+    missing = audit.missing_inputs(inference, passed)
     found += (*inference.diagnostics, *audit.check_loops(inference), *audit.check_states(inference))
     if gap is None and not spoiled:
         found += audit.check_results(inference, tensors, span, is_step=is_step)
@@ -65,21 +72,25 @@ def lower_graph(
     if gap is not None:
         body = seq([body, Evaluate(Hole(BOOL, gap, span=span), span=span)], body.span)
     params = [given[each.buffer] if isinstance(each, Tensor) else each for each in listed]
-    func = function(name, params, body, span, with_free_variables=args is None or is_step or not is_sound)
+    func = function(name, params, body, span)
+    if args is None or is_step or not is_sound:
+        func = with_free_variables(func, graph.is_guess)
     return Lowered(func, tuple(found), is_sound)
 
 
-def function(
-    name: str, params: Sequence[Buffer | Var], body: Stmt, span: Span, *, with_free_variables: bool
-) -> PrimFunc:
-    params = list(params)
-    if with_free_variables:
-        layouts = [each for param in params if isinstance(param, Buffer) for each in visit.layout_of(param)]
-        inner = [each for buffer in visit.find(body, Buffer) for each in visit.layout_of(buffer)]
-        bound = {*params, *layouts, *visit.bound_variables(body), *_matched_variables(body)}
-        used = dict.fromkeys(node for node in visit.walk(*layouts, body, *inner) if type(node) is Var)
-        params += (var for var in used if var not in bound and var.dtype is not HANDLE)
+def function(name: str, params: Sequence[Buffer | Var], body: Stmt, span: Span) -> PrimFunc:
     return PrimFunc(name, tuple(params), body, attrs=(("global_symbol", name), ("noalias", True)), span=span)
+
+
+def with_free_variables(func: PrimFunc, is_guess: Callable[[Expr], bool]) -> PrimFunc:
+    """As further parameters. A guess is left to the host, which then knows that the function hangs on one."""
+    body = func.body
+    layouts = [each for param in func.params if isinstance(param, Buffer) for each in visit.layout_of(param)]
+    inner = [each for buffer in visit.find(body, Buffer) for each in visit.layout_of(buffer)]
+    bound = {*func.params, *layouts, *visit.bound_variables(body), *_matched_variables(body)}
+    used = dict.fromkeys(node for node in visit.walk(*layouts, body, *inner) if type(node) is Var)
+    free = (var for var in used if var not in bound and var.dtype is not HANDLE and not is_guess(var))
+    return func.replace(params=(*func.params, *free))
 
 
 def _matched_variables(body: Stmt) -> set[Var]:
@@ -87,11 +98,25 @@ def _matched_variables(body: Stmt) -> set[Var]:
     return {each for layout in layouts for each in layout if type(each) is Var}
 
 
-def _reads_outside_shapes(graph: Graph, arguments: set[Buffer]) -> tuple[list[Diagnostic], set[Span]]:
+def _reads_outside_shapes(graph: Graph, arguments: set[Buffer], check: Check) -> tuple[list[Diagnostic], set[Span]]:
     """Check the reads of computed tensors against their declared shapes, which the lowered function no longer has.
 
     The spans are those of the reads that have an error.
     """
+    if not (doubtful := _doubtful_reads(graph)):
+        return [], set()
+    plain = graph.unscheduled()
+    declared = {each: each for each in plain.owner if each not in plain.results}
+    body = Writer(infer(plain, arguments), declared).body(graph.span)
+    func = with_free_variables(function("definition", list(declared), body, graph.span), graph.is_guess)
+    found = [
+        replace(each, fixes=()) for each in check(func) if each.code is Code.OUT_OF_BOUNDS and each.span in doubtful
+    ]
+    return found, {doubtful[each.span].span for each in found if each.severity is Severity.ERROR}
+
+
+def _doubtful_reads(graph: Graph) -> dict[Span, Load]:
+    """By the span of an index that the cheap tier cannot keep inside its computed tensor."""
     doubtful: dict[Span, Load] = {}
     for op in (plan.op for plan in graph.plans if isinstance(plan.op, ComputeOp)):
         inner = {
@@ -103,16 +128,4 @@ def _reads_outside_shapes(graph: Graph, arguments: set[Buffer]) -> tuple[list[Di
                 if load.buffer in inner and not (type(index) is Var and own.get(index) == extent):
                     inside = build.logical_and(build.le(0, index), build.lt(index, extent))
                     doubtful |= {} if holds(inside, facts) else {index.span: load}
-    if not doubtful:
-        return [], set()
-    plain = graph.unscheduled()
-    declared = {each: each for each in plain.owner if each not in plain.results}
-    body = Writer(infer(plain, arguments), declared).body(graph.span)
-    func = function("definition", list(declared), body, graph.span, with_free_variables=True)
-    found = [each for each in checks.check(func) if each.code is Code.OUT_OF_BOUNDS and each.span in doubtful]
-    if any(graph.is_guess(each) for each in func.params if isinstance(each, Var)) or any(
-        graph.is_guess(extent) for buffer in declared for extent in buffer.shape
-    ):
-        found = [each for each in found if each.severity is Severity.ERROR]
-    found = [replace(each, fixes=()) for each in found]
-    return found, {doubtful[each.span].span for each in found if each.severity is Severity.ERROR}
+    return doubtful

@@ -11,7 +11,7 @@ from tirls.diagnostics import Code, DiagnosticError, Label, Severity, Span, warn
 from tirls.edsl import convert
 from tirls.edsl.entry import Note, Step
 from tirls.edsl.host import here, host, target_name
-from tirls.edsl.objects import ApiObject, bad_argument, public
+from tirls.edsl.objects import ApiObject, bad_argument, fault, public
 from tirls.edsl.unknown import Unknowable
 from tirls.ir import Buffer, Var
 from tirls.ir.printer import Printed, print_func, show
@@ -20,13 +20,13 @@ from tirls.schedule.te.compute import ComputeOp
 from tirls.schedule.te.graph import Graph
 from tirls.schedule.te.groups import Group, members_between
 from tirls.schedule.te.inference import Inference, infer
-from tirls.schedule.te.lowering import Lowered, lower_graph
+from tirls.schedule.te.lowering import Check, Lowered, lower_graph
 from tirls.schedule.te.notes import Placements, describe_tensors
 from tirls.schedule.te.plan import Plan
 from tirls.schedule.te.scan import ScanOp
 from tirls.schedule.te.stage import Stage, to_scope
 from tirls.schedule.te.steps import invalid, no_such_member, primitive
-from tirls.schedule.te.tensor import Operation, Tensor, in_order, producers, several, to_tensor, to_tensors
+from tirls.schedule.te.tensor import STAGE_STEPS, Operation, Tensor, in_order, producers, several, to_tensor, to_tensors
 
 
 def to_operation(value: object) -> Operation:
@@ -66,6 +66,9 @@ class Schedule(ApiObject):
         self.doubt = self.doubt or reason
 
     def other_attribute(self, name: str) -> object:
+        if name in STAGE_STEPS:
+            self.escape("code that has an error")
+            raise fault(Code.UNKNOWN_API, f"`{name}` belongs to a stage, as in `{self.label}[C].{name}`")
         raise no_such_member(self, name, "groups")
 
     def require_known(self) -> None:
@@ -212,7 +215,7 @@ class Schedule(ApiObject):
         return Graph(plans, self._outputs, self.span, self._is_guess)
 
     def _printed(self, version: int) -> Printed:
-        return print_func(lower_graph(self.graph(version), None, self.label, self.span).func)
+        return print_func(lower_graph(self.graph(version), None, self.label, self.span, check=None).func)
 
     def _inference(self) -> Inference:
         if self._inferred is None or self._inferred[0] != self.version:
@@ -243,6 +246,7 @@ class Schedule(ApiObject):
         binds: dict[Buffer, Buffer] | None = None,
         stretched: Collection[Buffer] = (),
         *,
+        check: Check,
         is_step: bool = False,
         gap: str | None = None,
         span: Span | None = None,
@@ -254,7 +258,9 @@ class Schedule(ApiObject):
         """
         gap = "its schedule has an error" if self.has_errors else gap
         gap = gap if self.doubt is None else f"its schedule depends on {self.doubt}"
-        return lower_graph(self.graph(), args, name, span or here(), binds, gap, stretched, is_step=is_step)
+        return lower_graph(
+            self.graph(), args, name, span or here(), binds, gap, stretched, check=check, is_step=is_step
+        )
 
 
 def _restarted(plan: Plan, op: Operation) -> Plan:

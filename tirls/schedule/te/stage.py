@@ -7,23 +7,27 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from tirls.diagnostics import Label
+from tirls.diagnostics import Code, Edit, Fix, Label, Span, warning
 from tirls.edsl import convert
-from tirls.edsl.host import here, target_name
+from tirls.edsl.host import here, host, target_name
 from tirls.edsl.objects import ApiObject, bad_argument, not_supported, public
 from tirls.edsl.value import Operand, to_expr, to_size
 from tirls.ir import INT32, AttrValue, FloatImm, IntImm, LoopKind, StringImm, Var, build
-from tirls.schedule.te.axes import IterKind, IterVar
+from tirls.schedule.te.axes import THREAD_TAGS, IterKind, IterVar
 from tirls.schedule.te.compute import ComputeOp
 from tirls.schedule.te.intrinsics import TensorIntrin
 from tirls.schedule.te.plan import Attachment, Fuse, Mark, Plan, Pragma, Split, Tensorization
-from tirls.schedule.te.steps import invalid, no_such_member, primitive
-from tirls.schedule.te.tensor import Operation, PlaceholderOp, several
+from tirls.schedule.te.steps import invalid, no_such_member, primitive, rewriting, slip_for
+from tirls.schedule.te.tensor import Operation, PlaceholderOp, Tensor, several
 
 if TYPE_CHECKING:
     from tirls.schedule.te.schedule import Schedule
 
 _MAKES_AXES = re.compile(r"\b(split|tile|fuse|apply)\s*\(")
+_PRAGMAS = """
+    unroll vectorize auto_unroll_max_step unroll_explicit import_llvm import_c parallel_launch_point
+    parallel_barrier_when_finish parallel_stride_pattern debug_skip_region dma_copy alu coproc_sync trim_loop
+"""
 _UNBUILT = """
     all_iter_vars relations iter_var_attrs attach_type attach_ivar attach_stage group num_child_stages opengl
     is_opengl store_predicate layout_transforms axis_separators
@@ -101,6 +105,12 @@ class Stage(ApiObject):
         )
         raise invalid(message, Label(axis.node.span, f"this `{name}` belongs to another stage"))
 
+    def _leaves(self, args: Sequence[object]) -> list[IterVar]:
+        for each in args:
+            if isinstance(each, list | tuple):
+                raise rewriting(each, "each axis is an argument of its own, so unpack these with `*`", "*{}")
+        return [self.leaf(each) for each in args]
+
     def _spliced(self, at: int, count: int, new: Sequence[IterVar]) -> tuple[IterVar, ...]:
         return (*self.plan.leaves[:at], *new, *self.plan.leaves[at + count :])
 
@@ -158,7 +168,7 @@ class Stage(ApiObject):
     @primitive
     def fuse(self, *args: object) -> IterVar:
         """Makes one loop of neighbouring ones."""
-        axes = [self.leaf(each) for each in args]
+        axes = self._leaves(args)
         if not axes:
             unit = self._child("singleton", Var(INT32, "", span=here()), IterKind.SPATIAL, (0, 1))
             self.revise(replace(self.plan, leaves=self._spliced(0, 0, [unit])))
@@ -190,7 +200,7 @@ class Stage(ApiObject):
     @primitive
     def reorder(self, *args: object) -> None:
         """Puts these loops in this order, in the places that they have among the others."""
-        self._reorder([self.leaf(each) for each in args])
+        self._reorder(self._leaves(args))
 
     def _mark(self, var: object, kind: LoopKind, thread: IterVar | None = None) -> None:
         axis = self.leaf(var)
@@ -239,6 +249,7 @@ class Stage(ApiObject):
     def pragma(self, var: object, pragma_type: object, pragma_value: object = None) -> None:
         """Marks a loop and all inside it for a later pass."""
         name = convert.to_str(pragma_type, "a pragma's name")
+        _warn_of_slip(name, host().span_of(pragma_type))
         if name in ("unroll", "vectorize"):
             self._mark(var, LoopKind.UNROLLED if name == "unroll" else LoopKind.VECTORIZED)
         else:
@@ -270,6 +281,11 @@ class Stage(ApiObject):
         self.attach(parent, scope)
 
     def attach(self, parent: object, scope: object) -> None:
+        if isinstance(parent, Tensor):
+            form = f"{self.schedule.label}[{{}}]"
+            raise rewriting(
+                parent, f"a stage such as `{form.format(parent.op.label)}` is needed here, not its tensor", form
+            )
         if not isinstance(parent, Stage):
             raise bad_argument(parent, "a stage such as `s[C]` is needed here")
         axis = parent.leaf(scope)
@@ -350,9 +366,20 @@ class Stage(ApiObject):
         """Keeps the overlap between the stage's regions. tirls computes it again, with the same results."""
 
 
+def _warn_of_slip(pragma: str, span: Span) -> None:
+    """A pass of the user's own may read any other pragma."""
+    if (meant := slip_for(pragma, _PRAGMAS.split())) not in (None, pragma):
+        fixes = [Fix(f'Change to "{meant}"', (Edit(span, f'"{meant}"'),))] if span.text[1:-1] == pragma else []
+        message = f'no pass reads the pragma "{pragma}", so it has no effect; did you mean "{meant}"?'
+        host().report(warning(Code.BAD_ARGUMENT, span, message, fixes=fixes))
+
+
 def _to_thread(value: object) -> IterVar:
+    if isinstance(value, str) and value in THREAD_TAGS:
+        raise rewriting(value, "a thread is needed here, and not just its tag", "te.thread_axis({})")
     if not isinstance(value, IterVar) or value.kind is not IterKind.THREAD:
         raise bad_argument(value, 'a thread such as `te.thread_axis("threadIdx.x")` is needed here')
+    convert.to_choice(value.thread_tag, THREAD_TAGS, "a thread tag")
     return value
 
 

@@ -18,17 +18,16 @@ from tirls.schedule.te.axes import IterVar
 OPERATORS: dict[str, Callable[[object, object], object]] = {}
 """What a whole tensor's operators do, by TOPI's names. They broadcast, so a higher layer fills this in."""
 
-
-_STEPS = """
-    split tile fuse reorder vectorize parallel unroll bind pragma tensorize compute_at compute_inline compute_root
-    set_scope storage_align double_buffer
-"""
+STAGE_STEPS = (
+    *("split", "tile", "fuse", "reorder", "vectorize", "parallel", "unroll", "bind", "pragma", "tensorize"),
+    *("compute_at", "compute_inline", "compute_root", "set_scope", "storage_align", "double_buffer"),
+)
 _SLIPS = {"axes": "axis", "reduce_axes": "reduce_axis", "reduction_axis": "reduce_axis", "ops": "op"}
 
 
 def _no_attribute(name: str, op: Operation) -> Exception:
     """A primitive that is asked of a tensor or its operation is a slip, and so is a near miss. The rest is unknown."""
-    if name in _STEPS.split():
+    if name in STAGE_STEPS:
         return fault(Code.UNKNOWN_API, f"`{name}` belongs to a stage of a schedule, as in `s[{op.label}].{name}`")
     if name in _SLIPS:
         return fault(Code.UNKNOWN_API, f"`{op.label}` has no `{name}`; did you mean `{_SLIPS[name]}`?")
@@ -61,9 +60,15 @@ class Tensor(ApiObject):
     def __call__(self, *indices: object) -> PrimExpr:
         return PrimExpr(self.load([to_expr(each) for each in indices], here()))
 
+    def __setitem__(self, key: object, value: object) -> None:
+        message = f"the cells of `{self.buffer.name}` cannot be assigned; define a new tensor with `te.compute`"
+        raise fault(Code.BAD_ARGUMENT, message)
+
     __iter__ = None  # else Python would iterate through `__getitem__`, without end
 
     def indexed(self, items: Sequence[object]) -> Operand:
+        if any(isinstance(each, slice) for each in items):
+            return _Tile(here())
         indices = [to_expr(each) for each in items]
         if len(indices) < self.ndim:
             return TensorSlice(self, indices, here())
@@ -149,6 +154,16 @@ class TensorSlice(Operand):
 
     def as_expr(self) -> Expr:
         return self._tensor.load(self._indices, self._span)
+
+
+class _Tile(Operand):
+    """`A[i, 0:16]`, which only an intrinsic takes."""
+
+    def __init__(self, span: Span) -> None:
+        self._span = span
+
+    def as_expr(self) -> Expr:
+        raise fault(Code.BAD_ARGUMENT, "a formula reads one cell at a time, so an index cannot be a slice", self._span)
 
 
 class Tensors(dict[Buffer, Tensor]):

@@ -109,7 +109,7 @@ class Writer:
         attrs: Attrs = ((ALIGN, alignments),) if alignments else ()
         for tensor in (each.buffer for each in plan.op.outputs):
             if tensor not in self._memory and tensor not in self._results:
-                box = nest.box if isinstance(plan.op, ComputeOp) else ()
+                box = self._inference.region_of(nest, tensor)
                 shape = [build.literal(2, tensor.span) for _ in halves]
                 shape += [side.room for side in box] or tensor.shape
                 buffer = build.new_buffer(tensor.name, tensor.dtype, shape, tensor.span, nest.scope)
@@ -182,9 +182,8 @@ class Writer:
         early = [guard for guard in guards if not mentions(absent, guard)]
         outside: list[Expr] = []
         if nest.formula is not None and any(visit.accessed_buffers(each) for each in nest.formula.domains):
-            inner = {
-                site.var for site in loops[at:] if site.var is not None
-            }  # no cell's range is read for an overshoot
+            # No cell's range is read for an overshoot.
+            inner = {site.var for site in loops[at:] if site.var is not None}
             outside = [guard for guard in guards if not mentions(inner, guard)]
         start = visit.refresh(
             self._loops(nest, kept, first, [each for each in early if each not in outside], bare=True)
