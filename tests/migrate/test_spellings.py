@@ -1,4 +1,4 @@
-import importlib.util
+import pkgutil
 import textwrap
 
 import pytest
@@ -89,6 +89,9 @@ def test_a_local_name_hides_an_import():
         ("tvm.meta_schedule.tune_tir", "tvm.s_tir.meta_schedule.tune_tir"),
         ("tvm.tir.layout('NC')", "tvm.s_tir.slayout('NC')"),
         ("tvm.tirx.layout.TileLayout", "tvm.tirx.layout.TileLayout"),
+        ("tvm.relax.call_tir(f, x, out_sinfo=tvm.relax.TupleStructInfo([x.struct_info]))", "tvm.relax.call_tir(f, x, out_ty=tvm.relax.TupleType([x.ty]))"),
+        ("tvm.script.tir.ptx_ldmatrix", "tvm.script.tirx.ptx_legacy.ldmatrix"),
+        ("other(out_sinfo=1)", "other(out_sinfo=1)"),
         ("something.asnumpy()", "something.numpy()"),
         ("print('tir.py', something.save)", "print('tir.py', something.save)"),
     ],
@@ -100,6 +103,12 @@ def test_host_code(old, new):
 def test_code_that_is_never_reached_is_rewritten_too():
     new, _ = migrated("import tvm\ntry:\n    pass\nexcept OSError:\n    tvm.nd.array([1], ctx=tvm.gpu())\n")
     assert new.endswith("tvm.runtime.tensor([1], device=tvm.cuda())\n")
+
+
+def test_a_slice_in_a_kernel_that_is_never_reached():
+    kernel = "@T.prim_func\ndef f(a: T.handle):\n    A = T.match_buffer(a, (8,))\n    A[0:4] = A[4:8] * 2.0\n"
+    new, _ = migrated(f"from tvm.script import tir as T\nif False:\n{textwrap.indent(kernel, '    ')}")
+    assert "A[T.Ramp(4, 1, 8 - 4)] * 2.0" in new
 
 
 def test_a_factory_that_nothing_calls():
@@ -124,6 +133,14 @@ def test_what_has_no_successor_is_named_and_left():
     assert [each[:28] for each in remaining(found)] == ["3: TVM 0.27 has no `relay.va", "4: TVM 0.27 takes no options"]
 
 
+def test_a_call_whose_arguments_have_changed_is_named():
+    text = "import tvm\nA.vload([0], predicate=m)\ntvm.relax.call_tir(f, x, t, tir_vars=[n])\ntvm.ir.structural_equal(a, b)\n"
+    found = remaining(migrated(text)[1])
+    assert [word in each for word, each in zip(("masked_load", "tir_vars", "tvm_ffi"), found, strict=True)] == [
+        True
+    ] * 3
+
+
 def test_a_variable_cannot_go_back():
     _, found = migrated(textwrap.dedent("""
         from tvm.script import tirx as T
@@ -138,13 +155,16 @@ def test_a_variable_cannot_go_back():
     assert found.differs
 
 
+def exists(path):
+    try:
+        pkgutil.resolve_name(path)
+    except (AttributeError, ImportError):
+        return False
+    return True
+
+
 def test_each_name_that_is_kept_exists_in_tvm():
     paths = [f"tvm.script.tir.{each}" for each in existing_names()["T"] - {"allocate", "allocate_const"}]
     paths += [move.old for move in names._MOVES]
-    missing = []
-    for path in filter(None, (respelled(each, LATEST) for each in paths)):
-        owner, _, name = path.rpartition(".")
-        if not hasattr(importlib.import_module(owner), name) and importlib.util.find_spec(path) is None:
-            missing.append(path)
-    assert missing == []
+    assert [each for path in paths if (each := respelled(path, LATEST)) and not exists(each)] == []
     assert respelled("tvm.s_tir.Schedule", Release(0, 14)) == "tvm.tir.Schedule"

@@ -38,14 +38,12 @@ def page_path(code: Code) -> Path:
 
 
 def page(code: Code) -> Page:
-    path = page_path(code)
-    text = path.read_text(encoding="utf-8") if path.exists() else "Reserved: no check reports it.\n"
-    return Page(code, text)
+    return Page(code, page_path(code).read_text(encoding="utf-8"))
 
 
 def manual() -> str:
     """The text of docs/diagnostics.md."""
-    pages = [page(code) for code in Code if (_PAGES / f"{code}.md").exists()]
+    pages = list(map(page, Code))
     rows = "".join(f"| [`{each.code}`](#{each.code}) | {each.summary} |\n" for each in pages)
     head = "# Diagnostics\n\n<!-- Written by `make docs` from tirls/diagnostics/pages. -->\n"
     head += "`tirls explain CODE` prints any section of this page.\n\n| code | meaning |\n|---|---|\n"

@@ -95,10 +95,9 @@ def place(diagnostic: Diagnostic, sources: SourceMap, file: Source | None) -> Fi
 
 
 def _placed(fix: Fix, sources: SourceMap, file: Source) -> Remedy | None:
-    line_break = found[0] if (found := re.search(r"\r\n?|\n", file.text)) else "\n"
     edits = []
     for edit in fix.edits:
         if (location := sources.locate(edit.span)) is None or location.source is not file:
             return None
-        edits.append(Replacement(location, re.sub(r"\r?\n", line_break, edit.text)))
+        edits.append(Replacement(location, re.sub(r"\r?\n", file.line_break, edit.text)))
     return Remedy(fix.title, tuple(edits), fix.safe)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from tirls.diagnostics.span import Anchor, Span
 
-_LINE_BREAK = re.compile(r"\r\n|\r|\n")
+LINE_BREAK = re.compile(r"\r\n|\r|\n")
 
 
 @dataclass(frozen=True)
@@ -25,7 +25,12 @@ class Source:
 
     @cached_property
     def line_starts(self) -> list[int]:
-        return [0, *(found.end() for found in _LINE_BREAK.finditer(self.text))]
+        return [0, *(found.end() for found in LINE_BREAK.finditer(self.text))]
+
+    @cached_property
+    def line_break(self) -> str:
+        """The file's own: that which ends its first line."""
+        return found[0] if (found := LINE_BREAK.search(self.text)) else "\n"
 
     @cached_property
     def _anchors_in_order(self) -> tuple[list[int], list[Anchor]]:
@@ -47,6 +52,11 @@ class Source:
         starts = self.line_starts
         end = starts[line] if line < len(starts) else len(self.text)
         return self.text[starts[line - 1] : end].rstrip("\r\n")
+
+    def place(self, span: Span) -> Location:
+        """Where `span`, which must be of this text, stands."""
+        base = self.anchors[span.anchor]
+        return Location(self, base + span.start, base + span.end)
 
     def span(self, start: int, end: int) -> Span | None:
         """The span of `text[start:end]`, cut to the logical line in which it starts; None between such lines."""
@@ -108,6 +118,4 @@ class SourceMap:
 
     def locate(self, span: Span) -> Location | None:
         source = self._by_path.get(span.anchor.path)
-        if source is None or (base := source.anchors.get(span.anchor)) is None:
-            return None
-        return Location(source, base + span.start, base + span.end)
+        return source.place(span) if source is not None and span.anchor in source.anchors else None

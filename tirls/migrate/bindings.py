@@ -164,7 +164,8 @@ def rewrite_annotated(
 ) -> None:
     edits, annotation, value = job.edits, statement.annotation, statement.value
     is_let = job.reading.api(annotation.value if type(annotation) is nodes.Subscript else annotation) == "T.let"
-    is_scalar = value is not None and (is_let or _is_scalar(job, value, scope) or not job.reading.values(value))
+    is_declared = is_let or job.reading.api(annotation) == "T.handle"
+    is_scalar = value is not None and (is_declared or _is_scalar(job, value, scope) or not job.reading.values(value))
     name = scope.declare(job, target, is_scalar=is_scalar)
     through_annotation = Span(target.span.anchor, target.span.start, annotation.span.end)
     if is_let and job.target < MUTABLE_SCALARS:

@@ -10,10 +10,9 @@ from typing import NamedTuple
 
 from tirls.diagnostics import Anchor, Location, Span
 from tirls.diagnostics.finding import Replacement
+from tirls.diagnostics.source import LINE_BREAK
 from tirls.parser import Parsed, nodes
 from tirls.program.notebooks import is_frame
-
-_BREAK = re.compile(r"\r\n?|\n")
 
 
 class _Edit(NamedTuple):
@@ -30,12 +29,9 @@ class Edits:
         self._source = parsed.source
         self._text = parsed.source.text
         self._comments = parsed.comments
+        self.place = parsed.source.place
         self._dedents: Counter[int] = Counter()  # by line
         self._edits: dict[Anchor | None, list[_Edit]] = defaultdict(list)
-
-    def place(self, span: Span) -> Location:
-        base = self._source.anchors[span.anchor]
-        return Location(self._source, base + span.start, base + span.end)
 
     def replace(self, span: Span, text: str) -> None:
         place = self.place(span)
@@ -62,7 +58,7 @@ class Edits:
         span = _with_parentheses(call, argument.span)
         line, start, end = span.anchor.text, span.start, span.end
         before = line[:start].rstrip()
-        if before.endswith(",") and "#" not in _BREAK.split(before)[-1]:
+        if before.endswith(",") and "#" not in LINE_BREAK.split(before)[-1]:
             start = len(before) - 1
         elif after := re.compile(r"\s*,[ \t]*").match(line, end):
             end = after.end()
@@ -173,7 +169,6 @@ class Edits:
 
     def replacements(self) -> list[Replacement]:
         """In file order, and apart from one another."""
-        line_break = found[0] if (found := _BREAK.search(self._text)) else "\n"
         everything = [each for anchor, own in self._edits.items() if anchor is not None for each in own]
         merged: list[_Edit] = []
         for edit in _outermost((*everything, *self._edits[None])):
@@ -185,7 +180,7 @@ class Edits:
         starts, ends = [each.start for each in merged[1:]], [each.end for each in merged]
         spaced = map(self._spaced, merged, [0, *ends], [*starts, len(self._text)])
         return [
-            Replacement(Location(self._source, start, end), _BREAK.sub(line_break, text))
+            Replacement(Location(self._source, start, end), LINE_BREAK.sub(self._source.line_break, text))
             for start, end, text, _ in spaced
             if text != self._text[start:end]
         ]
@@ -199,11 +194,11 @@ class Edits:
             start = above
         while end < high and (below := self._next_line(end)) <= high and not self._text[end:below].strip():
             end = below
-        before, after = (len(_BREAK.findall(self._text[a:b])) for a, b in ((start, edit.start), (edit.end, end)))
+        before, after = (len(LINE_BREAK.findall(self._text[a:b])) for a, b in ((start, edit.start), (edit.end, end)))
         is_first = self._is_first(start)
         if not edit.text.strip():
             return _Edit(start, end, "\n" * (0 if is_first or self._is_last(end) else max(before, after)))
-        text = _BREAK.sub("\n", "\n" * (before + 1) + edit.text + "\n" * after)
+        text = LINE_BREAK.sub("\n", "\n" * (before + 1) + edit.text + "\n" * after)
         return _Edit(start, end, text.lstrip("\n") if is_first else re.sub(r"\n{4,}", "\n\n\n", text)[1:])
 
 

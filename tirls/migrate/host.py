@@ -19,6 +19,8 @@ from tirls.parser import nodes
 from tirls.schedule import te
 
 WITHOUT_STAGES = Release(0, 20)  # which also took the list of arguments and the name from `tvm.build`
+_RELAX_TYPES = Release(0, 26)  # which says "type" where the earlier ones said "struct info"
+_RELAX_KEYWORDS = {"out_sinfo": "out_ty", "sinfo_args": "ty_args", "struct_info": "ty", "ret_struct_info": "ret_ty"}
 _DEVICES = ("cpu", "cuda", "opencl", "metal", "rocm", "vulkan", "ext_dev", "hexagon", "webgpu")
 _LIST_OPTIONS = ("keys", "libs", "mattr", "cl-opt")
 _TEXT_OPTIONS = ("mcpu", "model", "device", "arch", "mtriple")
@@ -31,6 +33,8 @@ _ATTRIBUTES: tuple[tuple[str, str, Release, type, bool], ...] = (
     ("ctx", "device", Release(0, 8), StaticTensor, False),
     ("context", "device", Release(0, 8), StaticTensor, False),
     ("get_block", "get_sblock", TIRX, ApiObject, True),
+    ("struct_info", "ty", _RELAX_TYPES, ApiObject, True),
+    ("ret_struct_info", "ret_ty", _RELAX_TYPES, ApiObject, True),
     ("get_source", "inspect_source", LATEST, BuiltModule, True),
     ("imported_modules", "imports", LATEST, BuiltModule, True),
     ("entry_func", "main", LATEST, BuiltModule, True),
@@ -118,6 +122,8 @@ def rewrite_call(job: Job, call: nodes.Call) -> None:
     api = job.reading.api(call)
     if api.startswith(("tvm.nd.", "tvm.runtime.")) and (place := keyword(call, "ctx")) is not None:
         job.edits.replace(place.name_span, "device")
+    if re.match(r"R\.|(tvm\.(script\.(\w+\.)?)?)?relax\.", api):
+        _rewrite_relax_keywords(job, call)
     if is_spread(call):
         return
     if api == "tvm.build" and job.target >= WITHOUT_STAGES and call not in job.rebuilt:
@@ -126,6 +132,17 @@ def rewrite_call(job: Job, call: nodes.Call) -> None:
         _rewrite_device(job, call)
     elif api in ("tvm.nd.empty", "tvm.runtime.empty") and job.reading.was(shape := argument(call, 0), int) and shape:
         job.edits.replace(shape.span, f"({job.edits.text(shape)},)")
+
+
+def _rewrite_relax_keywords(job: Job, call: nodes.Call) -> None:
+    spellings = {new: old for old, new in _RELAX_KEYWORDS.items()} if job.target < _RELAX_TYPES else _RELAX_KEYWORDS
+    for each in call.keywords:
+        if each.arg in spellings:
+            job.edits.replace(each.name_span, spellings[each.arg])
+        elif each.arg == "tir_vars" and job.target >= LATEST:
+            job.remark(each, f"TVM {job.target} has no `tir_vars`: pass the sizes among the kernel's arguments")
+        elif each.arg == "value" and job.target >= LATEST and job.reading.api(call).endswith(".Prim"):
+            job.remark(each, f"in TVM {job.target} this takes only a dtype")
 
 
 def replaces_callee(job: Job, call: nodes.Call) -> bool:

@@ -10,6 +10,7 @@ from tirls.diagnostics import Span
 from tirls.edsl.release import LATEST, MUTABLE_SCALARS, TIRX, Release
 from tirls.edsl.unknown import Unknown
 from tirls.edsl.value import Operand, PrimExpr
+from tirls.frontend import sites
 from tirls.ir import DType, Hole, build, visit
 from tirls.migrate import names
 from tirls.migrate.job import Job, argument, is_spread, keyword, string_of
@@ -54,8 +55,21 @@ def rewrite_call(job: Job, call: nodes.Call) -> None:
             rename(job, call, "sblock_alloc_buffer")
         elif job.returns_past(TIRX):
             rename(job, call, "decl_buffer")
+    elif job.target >= LATEST and (change := _changed_call(job, call, api)):
+        job.remark(call, f"in TVM {job.target} {change}")
     if api.startswith(("T.", "tvm.tir.")):
         _rewrite_arguments(job, call, api)
+
+
+def _changed_call(job: Job, call: nodes.Call, api: str) -> str | None:
+    """What a call that cannot be rewritten has to become."""
+    if type(call.func) is nodes.Attribute and call.func.attr in ("vload", "vstore") and keyword(call, "predicate"):
+        return f"`{call.func.attr}` takes no predicate: use `T.masked_{call.func.attr[1:]}`"
+    if api in ("T.Call", "tvm.tir.Call") and job.origin < LATEST:
+        return "`Call` takes the operator first, and its type as `ret_ty=`"
+    if api in ("T.Var", "tvm.tir.Var") and keyword(call, "dtype"):
+        return "`Var` takes its type as `ty=`"
+    return None
 
 
 def _is_huge(job: Job, number: nodes.Expression, most: float) -> bool:
@@ -175,7 +189,9 @@ def rewrite_slice(job: Job, node: nodes.Subscript) -> None:
     owners = job.reading.values(node.value)
     if not all(isinstance(each, BufferValue | Allocation | Unknown) for each in owners):
         return
-    if not any(isinstance(each, BufferValue | Allocation) for each in owners) and not _is_parameter(job, node.value):
+    if not any(isinstance(each, BufferValue | Allocation) for each in owners) and not _looks_like_buffer(
+        job, node.value
+    ):
         return
     for each in indices:
         if type(each) is nodes.Slice:
@@ -187,8 +203,12 @@ def rewrite_slice(job: Job, node: nodes.Subscript) -> None:
             )
 
 
-def _is_parameter(job: Job, node: nodes.Expression) -> bool:
-    return type(node) is nodes.Name and node.id in parameters(job.reading.scope_of(node))
+def _looks_like_buffer(job: Job, node: nodes.Expression) -> bool:
+    """For a kernel that was never reached, in which only the form can tell."""
+    kernel = job.reading.scope_of(node)
+    declarations = (each for each in nodes.walk(kernel) if type(each) is nodes.Assign)
+    buffers = (each for each in declarations if job.reading.api(each.value) in (*_DESCRIBE_BUFFERS, "T.match_buffer"))
+    return type(node) is nodes.Name and node.id in {*parameters(kernel), *sites.bound_names(*buffers)}
 
 
 def _is_region(job: Job, node: nodes.Node) -> bool:

@@ -33,8 +33,16 @@ _BLOCK_PASSES = """
     InstrumentBoundCheckers LiftThreadBinding LoopPartition LowerAutoCopy LowerCrossThreadReduction LowerInitBlock
     LowerMatchBuffer LowerOpaqueBlock LowerThreadAllreduce ManifestSharedMemoryLocalStage MergeSharedMemoryAllocations
     PlanAndUpdateBufferAllocationLocation RemoveStoreUndef RenormalizeSplitPattern RewriteUnsafeSelect ThreadSync
-    UnifyThreadBinding
+    UnifyThreadBinding AnnotateIrregularLoop InstrumentProfileIntrinsics RemoveWeightLayoutRewriteBlock
+    UseAssumeToReduceBranches
 """
+_BLOCK_ANALYSES = """
+    OOBChecker assert_pure_function calculate_allocated_bytes detect_buffer_access_lca estimate_tir_flops
+    get_block_access_region>get_sblock_access_region get_block_read_write_region>get_sblock_read_write_region
+    is_pure_function
+"""
+_RELAX_TYPES = " ".join(f"{each}StructInfo>{each}Type" for each in ("", "Func", "Shape", "Tuple"))
+_METAL = "make_filled_simdgroup_matrix simdgroup_load simdgroup_multiply_accumulate simdgroup_store"
 _DEVICES = "cpu gpu cuda context device ext_dev opencl metal rocm vulkan"
 _MOVES = (
     _Move(Release(0, 7), "topi", "tvm.topi", False),
@@ -52,6 +60,11 @@ _MOVES = (
     *_moves("0.24", "tvm.tir", "tvm.s_tir", "TensorIntrin MatchBufferRegion Block>SBlock BlockRealize>SBlockRealize"),
     *_moves("0.24", "tvm", "tvm.s_tir", "meta_schedule dlight"),
     *_moves("0.25", "tvm.contrib", "tvm.support", "utils"),
+    *_moves("0.25", "tvm.tir.analysis", "tvm.s_tir.analysis", _BLOCK_ANALYSES),
+    *_moves("0.25", "tvm.tir.transform", "tvm.tir.transform", "CommonSubexprElimTIR>CommonSubexprElim"),
+    *_moves("0.26", "tvm.relax", "tvm.relax", f"{_RELAX_TYPES} ObjectStructInfo>AnyType"),
+    *_moves("0.26", "tvm.relax.distributed", "tvm.relax.distributed", "DTensorStructInfo>DTensorType"),
+    *_moves("0.26", "tvm.script.tir", "tvm.script.tir.ptx_legacy", "ptx_mma>mma ptx_ldmatrix>ldmatrix"),
     *_moves("0.26", "tvm.te", "tvm.te", "size_var>var", is_reversible=False),
     *_moves("0.27", "tvm.contrib", "tvm.support", "cc clang emcc ndk nvcc popen_pool rocm tar xcode"),
     *_moves("0.27", "tvm.tir.transform", "tvm.s_tir.transform", _BLOCK_PASSES),
@@ -60,6 +73,14 @@ _MOVES = (
     *_moves("0.27", "tvm.tir", "tvm.ir", "Call StringImm PrimExpr>Expr", is_reversible=False),
     *_moves("0.27", "tvm.tir", "tvm.tir", "SizeVar>Var", is_reversible=False),
     *_moves("0.27", "tvm.ir", "tvm.ir", "PrimExpr>Expr"),
+    *_moves("0.27", "tvm.tir.function", "tvm.s_tir", "TensorIntrin", is_reversible=False),
+    *_moves("0.27", "tvm.tir.stmt", "tvm.s_tir", "Block>SBlock BlockRealize>SBlockRealize", is_reversible=False),
+    *_moves("0.27", "tvm.tir.analysis", "tvm.ir.prim", "expr_deep_equal"),
+    *_moves("0.27", "tvm.ir", "tvm.relax", "VDevice DummyGlobalInfo"),
+    *_moves("0.27", "tvm.s_tir.meta_schedule", "tvm.ir.utils", "derived_object", is_reversible=False),
+    *_moves("0.27", "tvm.s_tir.meta_schedule.utils", "tvm.ir.utils", "derived_object", is_reversible=False),
+    *_moves("0.27", "tvm.script.tir", "tvm.script.tir.metal", _METAL),
+    *_moves("0.27", "tvm.script.relax", "tvm.script.relax.dist", "device_mesh"),
     *_moves("0.27", "tvm", "tvm", "arith>sym"),
     *_moves("0.27", "tvm.script.tir", "tvm.script.tir", "SizeVar>Var power>pow", is_reversible=False),
 )
@@ -69,13 +90,32 @@ _LAST_RELEASES = {
     Release(0, 18): r"vta|tvm\.micro",
     Release(0, 19): r"tvm\.(relay|auto_scheduler|te\.(hybrid|gradient)|contrib\.graph_executor)"
     r"|tvm\.topi\.(cuda|x86|generic|arm_cpu|rocm|mali|bifrost|adreno|hexagon|hls|intel_graphics)",
-    Release(0, 20): r"T\.prefetch",
-    Release(0, 23): r"tvm\.tir\.ir_builder",
-    Release(0, 26): r"T\.(Load|ProducerLoad|StringImm|SwizzleLayout|create_barriers|tvm_check_return|mma_\w+"
-    r"|ptx_(?!legacy)\w+|\w*simdgroup_\w+|(e\dm\d_)?float8(x\d+)?)"
-    r"|tvm\.(TVMError|error\.TVMError|te\.(add|subtract|multiply|AXIS_SEPARATOR)|topi\.(argwhere|ndarray_size))",
+    Release(0, 20): r"T\.prefetch|tvm\.(_ffi|driver\.tvmc)",
+    Release(0, 23): r"tvm\.tir\.(ir_builder|Allocate|AllocateConst|BufferRealize)"
+    r"|tvm\.target\.(bifrost|hexagon|intel_graphics|mali|rocm)",
+    Release(0, 24): r"tvm\.(runtime\.String|testing\.CompareBeforeAfter)",
+    Release(0, 26): r"T\.(Load|ProducerLoad|StringImm|SwizzleLayout|call_tir|create_barriers|tvm_check_return|mma_\w+"
+    r"|ptx_(?!legacy)\w+|\w*simdgroup_\w+|tvm_mfma\w*|(e\dm\d_)?float8(x\d+)?)"
+    r"|tvm\.(((base|error)\.)?TVMError|te\.(add|subtract|multiply|AXIS_SEPARATOR)|topi\.(argwhere|ndarray_size))"
+    r"|tvm\.(ir\.(base\.)?(structural_(equal|hash)|get_first_structural_mismatch)|tir\.(call_tir|ret|stmt_functor))"
+    r"|tvm\.relax\.(Constant|DataTypeImm|PrimStructInfo|PrimValue|StringImm)"
+    r"|tvm\.testing\.((requires|uses)_\w+|exclude_targets|parameters|parametrize_targets)",
 }
-"""Names that went without a successor, and whose end the table does not record."""
+"""Names that went without a successor in `tvm`, and whose end the table does not record."""
+
+_ADVICE = {
+    r"tvm\.ir\.(base\.)?(structural_\w+|get_first_\w+)|tvm\._ffi": "see the package `tvm_ffi`",
+    r"tvm\.(\w+\.)?TVMError": "errors now have Python's own classes, such as `RuntimeError` and `ValueError`",
+    r"tvm\.testing\.": "use pytest's own marks",
+    r"tvm\.target\.": "give `tvm.target.Target` a tag or a dictionary",
+    r"T\.ptx_": "see `T.ptx`",
+}
+
+
+def advice(path: str) -> str:
+    """What to do about a name that is gone."""
+    found = (text for pattern, text in _ADVICE.items() if re.match(pattern, canonical(path)))
+    return next((f"; {text}" for text in found), ", and nothing takes its place")
 
 
 def absolute(label: str) -> str:

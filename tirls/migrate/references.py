@@ -21,9 +21,7 @@ def rewrite_reference(job: Job, node: nodes.Name | nodes.Attribute, path: str) -
     if new is None:
         job.stranded |= {root.id} if type(root) is nodes.Name else set()
         if job.reading.parents[node] not in job.excused:
-            job.remark(
-                node, f"TVM {job.target} has no `{' '.join(node.span.text.split())}`, and nothing takes its place"
-            )
+            job.remark(node, f"TVM {job.target} has no `{' '.join(node.span.text.split())}`{names.advice(path)}")
     elif home is None or not names.is_under(new, home):
         job.edits.replace(node.span, job.spelled(new, node))
     elif root is not node:
