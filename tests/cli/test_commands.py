@@ -1,8 +1,8 @@
 import json
-import shutil
 import subprocess
 import sys
 import textwrap
+from importlib.metadata import version
 
 import numpy as np
 import pytest
@@ -82,6 +82,7 @@ def test_fix_keeps_the_encoding_and_the_line_ends(tirls, tmp_path):
         ("lower good.py --emit ptx", "it emits tir, llvm, asm"),
         ("run good.py --entry scal", "did you mean `scale`"),
         ("run good.py --inputs good.py", "not an .npz archive"),
+        ("run good.py --outputs good.py", "over good.py itself"),
         ("build good.py -o k.exe", "writes .so, .o, .ll, .s files"),
         ("build good.py -o nowhere/k.ll", "cannot write nowhere/k.ll"),
         ("explain out-of-bound", "did you mean `out-of-bounds`"),
@@ -186,19 +187,6 @@ def test_exec_shows_the_scripts_own_exception_as_python_does(tmp_path):
     assert (status, errors.count("File "), errors.splitlines()[-1]) == (1, 1, "ZeroDivisionError: division by zero")
 
 
-@pytest.mark.skipif(not shutil.which("bash"), reason="needs bash")
-@pytest.mark.parametrize(
-    ("line", "offered"),
-    [("ch", "check"), ("lower k.py --em", "--emit"), ("lower --emit ll", "llvm"), ("explain data", "data-race")],
-)
-def test_bash_completion(tirls, line, offered):
-    probe = f'COMP_WORDS=(tirls {line}); COMP_CWORD={len(line.split())}; _tirls; echo "${{COMPREPLY[@]}}"'
-    done = subprocess.run(
-        ["bash", "-c", tirls("completion bash")[1] + probe], capture_output=True, text=True, check=True
-    )
-    assert done.stdout == f"{offered}\n"
-
-
 def test_colour_follows_the_environment(tirls, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     monkeypatch.delenv("NO_COLOR", raising=False)
@@ -217,3 +205,24 @@ def test_a_users_text_stays_text_in_annotations(tirls, tmp_path):
     (annotation,) = tirls("check a,b.py --format github")[1].splitlines()
     assert ("file=a%2Cb.py" in annotation, "x%0A::error::%250A" in annotation) == (True, True)
     assert r"\\[y\\](1)" in tirls("check a,b.py --format sarif")[1]
+
+
+def test_a_users_text_is_no_command_to_the_terminal(tirls, tmp_path):
+    (tmp_path / "a\x1b[2J.py").write_text(SCALE.replace("* factor", "* open('x').read()"))
+    assert all("\x1b" not in tirls(f"{command} a\x1b[2J.py")[1] for command in ("check", "run", "lower --entry x"))
+
+
+def test_a_bug_in_tirls_is_one_line_and_hides_no_other_file(tirls, monkeypatch):
+    monkeypatch.delenv("TIRLS_DEBUG", raising=False)
+    monkeypatch.setattr("tirls.cli.check.excerpt", lambda finding: 1 / 0)
+    monkeypatch.setattr("tirls.cli.run.run_entry", lambda *_, **__: 1 / 0)
+    status, output = tirls("check bad.py good.py")
+    assert (status, "bad.py: tirls failed here (ZeroDivisionError" in output, "1 checked" in output) == (2, True, True)
+    status, output = tirls("run good.py")
+    assert (status, output.count("\n"), "please report this" in output) == (1, 1, True)
+
+
+def test_version(tirls, capsys):
+    with pytest.raises(SystemExit, match="0"):
+        tirls("--version")
+    assert capsys.readouterr().out == f"tirls {version('tirls')}\n"

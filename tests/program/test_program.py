@@ -159,8 +159,8 @@ def test_fix_all_applies_only_safe_fixes_and_keeps_line_ends():
         '@T.prim_func\ndef f(A: T.Buffer((1,))):\n    with T.block("b"):\n        A[0] = T.maximum(A[0], 1)\n'
     )
     mended, count = fix_all(tirls.loads(text.replace("\n", "\r\n"), tvm="0.27"))
-    assert count == 2
-    assert mended.text == text.replace("tir as", "tirx as").replace("T.block", "T.sblock").replace("\n", "\r\n")
+    expected = text.replace("tir as", "tirx as").replace("T.block", "T.sblock").replace("_func", "_func(s_tir=True)")
+    assert (mended.text, count) == (expected.replace("\n", "\r\n"), 3)
 
 
 def test_only_kernels_whose_inputs_changed_are_translated_again():
@@ -225,3 +225,13 @@ def test_a_refusal_lists_only_the_entrys_own_errors():
     with pytest.raises(tirls.BuildError) as refusal:
         loaded.build("second")
     assert [each.location.text for each in refusal.value.diagnostics] == ["absent"]
+
+
+def test_a_schedule_that_is_known_only_in_part_is_refused_for_that_reason():
+    loaded = tirls.loads(
+        "import tvm, elsewhere\nfrom tvm import te\nA = te.placeholder((4,))\nB = te.compute((4,), lambda i: A[i])\n"
+        "s = te.create_schedule(B.op)\nelsewhere.schedule(s)\ntvm.build(s, [A, B], 'cuda')\n"
+    )
+    with pytest.raises(tirls.BuildError, match="its schedule depends on") as refusal:
+        loaded.build("main")
+    assert refusal.value.diagnostics == []

@@ -70,7 +70,7 @@ def notebook(*cells):
 
 def test_a_notebook(tmp_path, capsys):
     head, _, kernel = CLEAN.partition("@")
-    (path := tmp_path / "k.ipynb").write_text(
+    (path := tmp_path / "K.IPYNB").write_text(
         notebook("!pip list\n%load_ext x\n" + head, "%%bash\necho (", "@" + kernel), "utf-8"
     )
     assert findings(path) == EXPECTED

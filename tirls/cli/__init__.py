@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 
 from tirls.cli.arguments import make_parser
-from tirls.cli.output import USAGE, UsageError, complain
+from tirls.cli.output import FAULTS, USAGE, UsageError, complain, unexpected
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -25,4 +25,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as after `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 141
+    except Exception as problem:
+        complain(unexpected(problem))
+        return FAULTS
     return status

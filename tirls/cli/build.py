@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from tirls.cli.opening import with_program
-from tirls.cli.output import file_errors
+from tirls.cli.output import file_errors, say
 from tirls.program import Program
 
 
@@ -11,6 +11,6 @@ def run(options: Namespace) -> int:
     def build(program: Program) -> None:
         with file_errors("write", options.output):
             written = program.export(options.output, options.entry, options.target, triple=options.triple)
-        print(f"wrote {written.path}" + (f": {written.note}" if written.note else ""))
+        say(f"wrote {written.path}" + (f": {written.note}" if written.note else ""))
 
     return with_program(options, build)

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path
 
 from tirls.cli.opening import open_program
-from tirls.cli.output import FAULTS, OK, USAGE, UsageError, complain, counted, file_errors, write
+from tirls.cli.output import FAULTS, OK, USAGE, UsageError, complain, counted, file_errors, unexpected, write
 from tirls.diagnostics import Severity
 from tirls.diagnostics.render import ci, lsp
 from tirls.diagnostics.render.excerpts import Piece, excerpt
@@ -83,7 +83,7 @@ def _reports(files: list[Path], options: Namespace) -> Iterator[_Report]:
     if workers < 2:
         yield from map(check, files)
         return
-    from concurrent.futures import ProcessPoolExecutor
+    from concurrent.futures import BrokenExecutor, ProcessPoolExecutor
 
     with ProcessPoolExecutor(workers) as pool:
         try:
@@ -91,6 +91,8 @@ def _reports(files: list[Path], options: Namespace) -> Iterator[_Report]:
                 _progress("")
                 yield report
                 _progress(f"checked {done} of {len(files)} files")
+        except BrokenExecutor:
+            yield _Report(refusal="a worker process was ended, perhaps for lack of memory; some files are not checked")
         finally:
             _progress("")
             pool.shutdown(cancel_futures=True)
@@ -103,13 +105,18 @@ def _progress(text: str) -> None:
 
 
 def _check(path: Path, options: Namespace) -> _Report:
-    report = _Report()
     try:
-        program = open_program(path, options.target, options.tvm)
-        if options.fix:
-            program, report.counts["fix"] = _fixed(program)
+        return _report(open_program(path, options.target, options.tvm), options)
     except UsageError as problem:
         return _Report(refusal=str(problem))
+    except Exception as problem:  # the other files are still wanted
+        return _Report(refusal=f"{path}: {unexpected(problem)}")
+
+
+def _report(program: Program, options: Namespace) -> _Report:
+    report = _Report()
+    if options.fix:
+        program, report.counts["fix"] = _fixed(program)
     report.counts["file"] = 1
     for finding in program.diagnostics:
         report.counts[finding.severity] += 1

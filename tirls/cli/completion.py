@@ -22,6 +22,7 @@ class _Command(NamedTuple):
 def run(options: argparse.Namespace) -> int:
     commands = _commands()
     if options.shell == "zsh":
+        print("(( $+functions[compdef] )) || { autoload -U compinit && compinit -i; }")
         print("autoload -U +X bashcompinit && bashcompinit")
     print("\n".join(_fish(commands) if options.shell == "fish" else _bash(commands)))
     return OK
@@ -54,9 +55,11 @@ def _bash(commands: dict[str, _Command]) -> Iterator[str]:
 
 
 def _fish(commands: dict[str, _Command]) -> Iterator[str]:
+    yield 'function __tirls_is\n  set -l words (commandline -opc)\n  test "$words[2]" = $argv[1]\nend'
+    yield "complete -c tirls -n __fish_use_subcommand -l help -l version"
     for name, command in commands.items():
         yield f'complete -c tirls -n __fish_use_subcommand -f -a {name} -d "{command.summary}"'
-        inside = f"complete -c tirls -n '__fish_seen_subcommand_from {name}'"
+        inside = f"complete -c tirls -n '__tirls_is {name}'"
         for flag, values in command.flags.items():
             yield f"{inside} -l {flag[2:]}" + (f" -x -a '{' '.join(values)}'" if values else "")
         if command.words:

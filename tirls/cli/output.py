@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from tirls.diagnostics.render.excerpts import Piece
 
 OK, FAULTS, USAGE = 0, 1, 2
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
 
 class UsageError(Exception):
@@ -35,6 +37,8 @@ def is_colourful(stream: TextIO) -> bool:
 
 
 def write(pieces: Iterable[Piece], stream: TextIO) -> None:
+    """What would be a command to the terminal, or is beyond its encoding, is left out."""
+    pieces = ((_CONTROL.sub(" ", piece), style) for piece, style in pieces)
     if is_colourful(stream):
         from rich.style import Style
 
@@ -43,6 +47,19 @@ def write(pieces: Iterable[Piece], stream: TextIO) -> None:
         text = "".join(piece for piece, _ in pieces)
     encoding = stream.encoding or "utf-8"
     stream.write(text.encode(encoding, "replace").decode(encoding))
+
+
+def say(line: str) -> None:
+    write([(f"{line}\n", "")], sys.stdout)
+    sys.stdout.flush()
+
+
+def unexpected(problem: Exception) -> str:
+    """In place of a traceback, which `TIRLS_DEBUG=1` prints."""
+    from tirls.diagnostics import NOWHERE
+    from tirls.diagnostics.crashes import internal_error
+
+    return internal_error(NOWHERE, problem).message
 
 
 def complain(message: str) -> None:

@@ -14,7 +14,7 @@ from typing import Any
 import numpy as np
 
 from tirls.cli.opening import with_program
-from tirls.cli.output import FAULTS, OK, UsageError, complain, file_errors
+from tirls.cli.output import FAULTS, OK, UsageError, complain, file_errors, say
 from tirls.compiler.errors import ArgumentError, KernelError
 from tirls.compiler.runtime.dtypes import Array
 from tirls.files import write_atomically
@@ -23,6 +23,9 @@ from tirls.program.running import Run, duration, run_entry, run_vta_file
 
 
 def run(options: Namespace) -> int:
+    if options.file.resolve() in (each.resolve() for each in (options.outputs, options.trace) if each):
+        raise UsageError(f"the results cannot be written over {options.file} itself")
+
     def of_program(program: Program) -> int:
         if options.trace and program.compilation(program.entry(options.entry), options.target).target != "vta":
             raise UsageError("--trace shows the queues of VTA, and this kernel has another target")
@@ -89,15 +92,15 @@ def _write(path: Path, data: bytes) -> None:
 
 def _print(result: Run, *, timed: bool) -> None:
     if result.note:
-        print(result.note)
+        say(result.note)
     if result.sizes:
-        print("with", ", ".join(f"{name} = {size}" for name, size in result.sizes.items()))
+        say("with " + ", ".join(f"{name} = {size}" for name, size in result.sizes.items()))
     for name, array in result.outputs.items():
         values = np.array2string(array.ravel(), threshold=8, precision=4, max_line_width=200)
-        print(f"{name}: {array.dtype}{list(array.shape)} {values}")
+        say(f"{name}: {array.dtype}{list(array.shape)} {values}")
     if result.returned is not None:
-        print("returned", result.returned)
+        say(f"returned {result.returned}")
     for name, value in result.stats.items():
-        print(f"{name}: {value}")
+        say(f"{name}: {value}")
     if timed:
-        print(f"{duration(result.seconds)} a call")
+        say(f"{duration(result.seconds)} a call")

@@ -11,7 +11,7 @@ from contextlib import contextmanager, nullcontext
 
 from tirls.api.autotvm.records import Outcome
 from tirls.cli.opening import with_program
-from tirls.cli.output import FAULTS, OK, UsageError, complain, counted, file_errors
+from tirls.cli.output import FAULTS, OK, UsageError, complain, counted, file_errors, say
 from tirls.program import Program
 from tirls.program.running import duration
 from tirls.program.tuning import Search, find_tasks
@@ -43,7 +43,7 @@ def run(options: Namespace) -> int:
             print(f"interrupted; the same command resumes from {log}", file=sys.stderr)
             raise
         if any(found):
-            print(f'to use the results, call the templates under `with autotvm.apply_history_best("{log}"):`')
+            say(f'to use the results, call the templates under `with autotvm.apply_history_best("{log}"):`')
         return OK if all(found) else FAULTS
 
     return with_program(options, tune)
@@ -53,7 +53,7 @@ def _tune(search: Search, trials: int, timeout: float) -> bool:
     """Whether some configuration works."""
     task = search.task
     resumed = f", {search.resumed} already in the log" if search.resumed else ""
-    print(f"{task.title} on {task.subject.target}: {counted(task.space.size, 'configuration')}{resumed}", flush=True)
+    say(f"{task.title} on {task.subject.target}: {counted(task.space.size, 'configuration')}{resumed}")
     reasons: Counter[str] = Counter()
     with _progress(search, trials) as advance:
         for record in search.run(trials, timeout):
@@ -61,16 +61,16 @@ def _tune(search: Search, trials: int, timeout: float) -> bool:
                 reasons[record.result.reason.partition(": ")[0]] += 1
                 example = record.result.reason
             advance()
-    print(f"  {_tally(search)}")
+    say(f"  {_tally(search)}")
     if reasons:
-        print("  why:", ", ".join(f"{reason} ({count})" for reason, count in reasons.most_common(4)))
+        say("  why: " + ", ".join(f"{reason} ({count})" for reason, count in reasons.most_common(4)))
     if (best := search.best) is None:
         complain("no configuration that was tried works" + (f"; the last one gave {example}" if reasons else ""))
         return False
     seconds, fallback = best.result.seconds, search.fallback_seconds
     gain = f"{fallback / seconds:.1f} times as fast as the fallback" if fallback < math.inf else "the fallback fails"
-    print(f"  best: {duration(seconds)}{' by the cycle estimate' * (task.subject.target == 'vta')}, {gain}")
-    print("  " + ", ".join(f"{name}={value}" for name, value in best.config.values.items()))
+    say(f"  best: {duration(seconds)}{' by the cycle estimate' * (task.subject.target == 'vta')}, {gain}")
+    say("  " + ", ".join(f"{name}={value}" for name, value in best.config.values.items()))
     return True
 
 

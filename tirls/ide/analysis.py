@@ -78,7 +78,5 @@ class Analysis:
 
     def locate(self, span: Span) -> Location | None:
         """Its place in this file; for code in another, the last call here that led there."""
-        for each in (span, *reversed(span.calls)):
-            if (base := self.source.anchors.get(each.anchor)) is not None:
-                return Location(self.source, base + each.start, base + each.end)
-        return None
+        own = (each for each in (span, *reversed(span.calls)) if each.anchor in self.source.anchors)
+        return next(map(self.source.place, own), None)

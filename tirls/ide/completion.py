@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from typing import Literal, NamedTuple
 
 from tirls.api.table import Namespace
-from tirls.edsl.release import TIRX, Release
+from tirls.edsl.release import MUTABLE_SCALARS, TIRX, Release
 from tirls.ide import syntax, vocabulary
 from tirls.ide.analysis import Analysis
 from tirls.ide.cursor import Cursor, cursor_at
 from tirls.ide.meanings import Meaning, follow, members, resolve, root_meaning
-from tirls.ide.names import Binder, Occurrence
+from tirls.ide.names import Binder
 from tirls.ide.signatures import called, documentation, signature_of
 
 Kind = Literal["module", "function", "property", "value", "keyword", "variable", "snippet"]
@@ -94,16 +94,12 @@ def _keywords(analysis: Analysis, cursor: Cursor, offset: int) -> Iterator[Candi
 
 def _bare_words(analysis: Analysis, cursor: Cursor, offset: int) -> Iterator[Candidate]:
     indent = analysis.source.position(offset)[1] - len(cursor.statement)
-    scripts = syntax.KERNEL_DECORATORS | syntax.MACRO_DECORATORS
     around = syntax.statements_at(analysis.parsed, offset)
-    kernels = [each for each in around if syntax.is_decorated(each, scripts) and len(each.span.anchor.indent) < indent]
+    kernels = [each for each in around if syntax.is_script(each) and len(each.span.anchor.indent) < indent]
     if cursor.starts_line:
         yield from _snippets(analysis.program.evaluation.release, in_kernel=bool(kernels))
-    if analysis.source.path.endswith(".tir"):  # no other server looks at these
-        lines = (
-            analysis.names.by_line.get(each.span.anchor, ()) for it in kernels for each in syntax.all_statements(it)
-        )
-        bound = (each for line in lines for each in line if isinstance(each, Occurrence) and each.binder)
+    if analysis.source.path.lower().endswith(".tir"):  # no other server looks at these
+        bound = (each for kernel in kernels for each in analysis.names.bound_in(kernel))
         names = (each.symbol.name for each in bound if each.binder is not Binder.BLOCK)
         yield from (Candidate(name, "variable") for name in dict.fromkeys(names))
         yield from (Candidate(name, "module") for name in ("T", "I", "R"))
@@ -111,6 +107,9 @@ def _bare_words(analysis: Analysis, cursor: Cursor, offset: int) -> Iterator[Can
 
 def _snippets(release: Release, *, in_kernel: bool) -> Iterator[Candidate]:
     is_new = release >= TIRX
-    spellings = {"block": "sblock" if is_new else "block", "options": "(s_tir=True)" if release >= (0, 25) else ""}
+    spellings = {
+        "block": "sblock" if is_new else "block",
+        "options": "(s_tir=True)" if release >= MUTABLE_SCALARS else "",
+    }
     for label, (detail, body) in (vocabulary.KERNEL_SNIPPETS if in_kernel else vocabulary.FILE_SNIPPETS).items():
         yield Candidate(label, "snippet", detail, snippet=body % spellings)

@@ -45,7 +45,7 @@ def hover(analysis: Analysis, offset: int) -> Hover | None:
     if not any(sections):
         return None
     subject = mention.span if mention and about else inner[-1].span if about and inner else path[-1].span
-    return Hover("\n\n---\n\n".join(filter(None, sections)), syntax.located(analysis.source, subject))
+    return Hover("\n\n---\n\n".join(filter(None, sections)), analysis.source.place(subject))
 
 
 def _few(texts: Iterable[str]) -> list[str]:
@@ -145,8 +145,7 @@ def _lowering(analysis: Analysis, path: list[syntax.Clause], cursor: Span) -> It
     statement = path[-1]
     if isinstance(statement, _NEVER_LOWERED) or cursor.anchor is not statement.span.anchor:
         return
-    scripts = syntax.KERNEL_DECORATORS | syntax.MACRO_DECORATORS
-    in_kernel = any(syntax.is_decorated(each, scripts) for each in path)
+    in_kernel = any(map(syntax.is_script, path))
     if type(statement) is nodes.FunctionDef and not (in_kernel and cursor.start <= statement.name_span.end):
         return
     if not in_kernel and syntax.inner_statements(statement):

@@ -18,7 +18,7 @@ from tirls.frontend.values import MISSING, Module
 from tirls.ide import syntax
 from tirls.ide.analysis import Analysis
 from tirls.ide.functions import place_of
-from tirls.ide.names import Occurrence, Symbol
+from tirls.ide.names import Symbol
 from tirls.ir import BlockAxis, Buffer, For
 from tirls.parser import nodes
 
@@ -143,7 +143,5 @@ def _variable(analysis: Analysis, name: str, offset: int) -> Meaning | None:
 
 
 def _is_buffer(analysis: Analysis, kernel: nodes.Stmt, name: str) -> bool:
-    lines = (analysis.names.by_line.get(each.span.anchor, ()) for each in syntax.all_statements(kernel))
-    bound = (each for line in lines for each in line if isinstance(each, Occurrence) and each.binder)
-    spans = (each.span for each in bound if each.symbol.name == name)
+    spans = (each.span for each in analysis.names.bound_in(kernel) if each.symbol.name == name)
     return any(isinstance(found, Buffer) for span in spans for found in declarations(analysis, span))

@@ -107,10 +107,14 @@ class Names:
         line = self.by_line.get(span.anchor, ()) if span else ()
         return next((each for each in line if span and each.span.start <= span.start <= each.span.end), None)
 
+    def bound_in(self, statement: syntax.Clause) -> Iterator[Occurrence]:
+        lines = (self.by_line.get(each.span.anchor, ()) for each in syntax.all_statements(statement))
+        return (each for line in lines for each in line if isinstance(each, Occurrence) and each.binder)
+
     def binding_of(self, symbol: Symbol, offset: int) -> Occurrence | None:
         """The last one before `offset`, or else the first."""
         found, source = self.bindings.get(symbol, []), self.parsed.source
-        earlier = [each for each in found if syntax.located(source, each.span).start <= offset]
+        earlier = [each for each in found if source.place(each.span).start <= offset]
         return earlier[-1] if earlier else found[0] if found else None
 
 
@@ -341,7 +345,7 @@ class _Resolver:
         given = node.args
         listed = [*filter(None, (*given.posonlyargs, *given.args, given.vararg, *given.kwonlyargs, given.kwarg))]
         body = node.body if isinstance(node, nodes.FunctionDef) else (node.body,)
-        in_kernel = syntax.is_decorated(node, syntax.KERNEL_DECORATORS | syntax.MACRO_DECORATORS)
+        in_kernel = syntax.is_script(node)
         names = {each.arg for each in listed}
         inner = _Scope(node, scope, names if in_kernel else names | _locals(body), in_kernel=in_kernel)
         self._depth += 1

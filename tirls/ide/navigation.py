@@ -10,8 +10,8 @@ from tirls.diagnostics import Location
 from tirls.diagnostics.finding import Replacement, apply_edits
 from tirls.ide.names import Binder, Mention, Names, Occurrence, Origin, Symbol
 from tirls.ide.project import Project, has_word
-from tirls.ide.syntax import located
 from tirls.parser import nodes, parse
+from tirls.program.notebooks import is_document
 
 
 class Reference(NamedTuple):
@@ -37,7 +37,7 @@ def definition(project: Project, names: Names, offset: int) -> list[Location]:
         is_local = isinstance(symbol.scope, nodes.Node) and bindings[0].binder is not Binder.FUNCTION
         nearest = home.binding_of(symbol, offset if home is names else len(source.text))
         bindings = bindings[:1] if (is_local and _is_updated(bindings)) or nearest is None else [nearest]
-    return [located(source, each.span) for each in bindings]
+    return [source.place(each.span) for each in bindings]
 
 
 def _is_updated(bindings: list[Occurrence]) -> bool:
@@ -59,7 +59,7 @@ def references(project: Project, names: Names, offset: int, *, everywhere: bool)
         others = map(project.names, project.possible_users(home.parsed.source.path, symbol.name))
         files |= {id(each): each for each in (home, *others) if each}
     return [
-        Reference(located(file.parsed.source, each.span), isinstance(each, Occurrence) and each.binder is not None)
+        Reference(file.parsed.source.place(each.span), isinstance(each, Occurrence) and each.binder is not None)
         for file in files.values()
         for each in _mentions_of(project, file, symbol)
     ]
@@ -90,7 +90,7 @@ def renamable(project: Project, names: Names, offset: int) -> Location:
             bindings = []
     if not bindings:
         raise CannotRename(f"`{mention.span.text}` is not defined in this workspace")
-    return located(names.parsed.source, mention.span)
+    return names.parsed.source.place(mention.span)
 
 
 def rename(project: Project, names: Names, offset: int, new: str) -> list[Replacement]:
@@ -109,7 +109,7 @@ def rename(project: Project, names: Names, offset: int, new: str) -> list[Replac
             if any(has_word(line.text, old) for line in broken):
                 raise CannotRename(f"`{old}` is on a line with a syntax error; mend that first")
             text = apply_edits(source.text, (each for each in edits if each.location.source is source))
-            if _sharing(Names(parse(text, source.path, notebook=source.path.endswith(".ipynb")))) != _sharing(before):
+            if _sharing(Names(parse(text, source.path, notebook=is_document(source.path)))) != _sharing(before):
                 raise CannotRename(f"`{new}` already means something else there")
     return edits
 

@@ -53,7 +53,7 @@ def _items(parsed: Parsed, owner: nodes.Node) -> list[Item]:
         children = _items(parsed, statement)
         if (named := _named(statement)) and (children or named[1] not in ("function", "class")):
             span, kind = named
-            whole, name = syntax.extent(parsed.source, statement), syntax.located(parsed.source, span)
+            whole, name = syntax.extent(parsed.source, statement), parsed.source.place(span)
             found.append(Item(span.text, kind, whole, name, children))
         else:
             found += children
@@ -65,13 +65,11 @@ def _named(statement: syntax.Clause) -> tuple[Span, Kind] | None:
         case nodes.FunctionDef() if syntax.is_decorated(statement, syntax.KERNEL_DECORATORS):
             return statement.name_span, "kernel"
         case nodes.FunctionDef():
-            return statement.name_span, "macro" if syntax.is_decorated(
-                statement, syntax.MACRO_DECORATORS
-            ) else "function"
+            is_macro = syntax.is_decorated(statement, syntax.MACRO_DECORATORS)
+            return statement.name_span, "macro" if is_macro else "function"
         case nodes.ClassDef():
-            return statement.name_span, "module" if syntax.is_decorated(
-                statement, frozenset({"ir_module"})
-            ) else "class"
+            is_module = syntax.is_decorated(statement, syntax.MODULE_DECORATORS)
+            return statement.name_span, "module" if is_module else "class"
         case nodes.With(items=(nodes.WithItem(context_expr=nodes.Call() as call), *_)):
             if syntax.last_name(call) in syntax.BLOCK_MAKERS and (span := syntax.string_argument(call, 0, "name")):
                 return span, "block"

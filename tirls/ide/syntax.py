@@ -12,14 +12,10 @@ from tirls.parser import Parsed, nodes
 Clause: TypeAlias = nodes.Stmt | nodes.ExceptHandler | nodes.MatchCase
 
 KERNEL_DECORATORS = frozenset({"prim_func", "function"})
+MODULE_DECORATORS = frozenset({"ir_module"})
 MACRO_DECORATORS = frozenset({"macro", "inline"})
 BLOCK_MAKERS = frozenset({"block", "sblock"})
 _BLOCKS = ("body", "handlers", "cases", "orelse", "finalbody")
-
-
-def located(source: Source, span: Span) -> Location:
-    base = source.anchors[span.anchor]
-    return Location(source, base + span.start, base + span.end)
 
 
 def inner_statements(node: nodes.Node) -> list[Clause]:
@@ -39,11 +35,11 @@ def decorators_of(node: nodes.Node) -> tuple[nodes.Expression, ...]:
 
 def extent(source: Source, statement: Clause) -> Location:
     """From its first decorator to the end of its last block."""
-    start = located(source, statement.span).start
+    start = source.place(statement.span).start
     if decorators := decorators_of(statement):
         anchor = decorators[0].span.anchor
         start = source.anchors[anchor] + len(anchor.indent)
-    return Location(source, start, max(start, located(source, nodes.last_span(statement)).end))
+    return Location(source, start, max(start, source.place(nodes.last_span(statement)).end))
 
 
 def statements_at(parsed: Parsed, offset: int) -> list[Clause]:
@@ -78,12 +74,15 @@ def is_decorated(node: nodes.Node, names: frozenset[str]) -> bool:
     return any(last_name(each) in names for each in decorators_of(node))
 
 
-def string_argument(call: nodes.Call, position: int | None, keyword: str) -> Span | None:
+def is_script(node: nodes.Node) -> bool:
+    """Whether it defines a kernel or a macro."""
+    return is_decorated(node, KERNEL_DECORATORS | MACRO_DECORATORS)
+
+
+def string_argument(call: nodes.Call, position: int, keyword: str) -> Span | None:
     """The span between the quotes of an argument that is a plain string."""
     given = [each.value for each in call.keywords if each.arg == keyword]
-    if position is not None:
-        given += call.args[position : position + 1]
-    for each in given:
+    for each in (*given, *call.args[position : position + 1]):
         if type(each) is nodes.Constant and each.value and each.span.text[1:-1] == each.value:
             return Span(each.span.anchor, each.span.start + 1, each.span.end - 1)
     return None

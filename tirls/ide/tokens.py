@@ -82,11 +82,6 @@ class _Painter:
             return None
         last = found.releases.last
         is_gone = last is not None and self._analysis.program.evaluation.release > last
-        kind = (
-            "namespace"
-            if isinstance(found.value, Namespace)
-            else "type"
-            if isinstance(found.value, Typed)
-            else "function"
-        )
+        kinds = ((Namespace, "namespace"), (Typed, "type"), (ApiObject, "function"))
+        kind = next(word for each, word in kinds if isinstance(found.value, each))
         return Style(kind, ("defaultLibrary", "deprecated") if is_gone else ("defaultLibrary",))

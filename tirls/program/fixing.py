@@ -16,12 +16,9 @@ def fix_all(program: Program) -> tuple[Program, int]:
         lines: set[int] = set()
         applied = 0
         for finding in program.diagnostics:
-            safe = (
-                (each for each in finding.fixes if each.safe)
-                if any(each.safe for each in finding.candidates)
-                else iter(())
-            )
-            if (remedy := next(safe, None)) is None:
+            if not any(each.safe for each in finding.candidates):  # `fixes` would try the others for nothing
+                continue
+            if (remedy := next((each for each in finding.fixes if each.safe), None)) is None:
                 continue
             touched = {line for each in remedy.edits for line in range(each.location.line, each.location.end_line + 1)}
             if lines.isdisjoint(touched):

@@ -15,7 +15,7 @@ from tirls.diagnostics.finding import Finding, Remedy
 from tirls.edsl.convert import closest
 from tirls.edsl.entry import Entry
 from tirls.frontend import Workspace, evaluate
-from tirls.ir import visit
+from tirls.ir import Hole, visit
 from tirls.pipeline import (
     Compilation,
     Kernel,
@@ -170,18 +170,19 @@ class Program:
         return dict(best.values())
 
     def errors_of(self, name: str | None, target: str | None = None) -> list[Finding]:
-        found = self._findings(self.compilation(self.entry(name), target).diagnostics)
+        entry = self.entry(name)
+        found = self._findings(_faults_of(entry, self.compilation(entry, target)))
         return [each for each in found if each.severity is Severity.ERROR]
 
     def status(self, entry: Entry, *, lowered: bool = True) -> tuple[Status, str]:
         """Whether `entry` was checked in full, and if not, why."""
         return self.compilation(entry).status(self.diagnostics_of(entry, lowered=lowered))
 
-    def _obstacles(self, compilation: Compilation) -> list[Finding]:
+    def _obstacles(self, entry: Entry, compilation: Compilation) -> list[Finding]:
         """The errors and the unsupported constructs on the lines that this function is made from."""
         own = {node.span.anchor for node in visit.walk(compilation.func)}
         earlier = [each for each in self.evaluation.diagnostics if each.span.anchor in own]
-        found = self._findings((*earlier, *compilation.diagnostics))
+        found = self._findings((*earlier, *_faults_of(entry, compilation)))
         return [each for each in found if each.severity is Severity.ERROR or each.code is Code.UNSUPPORTED]
 
     @contextmanager
@@ -199,7 +200,7 @@ class Program:
         except NoSuchForm as problem:
             raise BuildError(str(problem), is_misuse=True) from None
         except (NotCompilable, NativeCodeError, DiagnosticError) as problem:
-            causes = self._obstacles(compilation)
+            causes = self._obstacles(entry, compilation)
             advice = "; give it values with `# tirls: example name(...)`" if "nothing calls" in str(problem) else ""
             raise BuildError(f"cannot compile `{entry.name}`: {problem}{advice}", causes) from None
 
@@ -236,6 +237,12 @@ class Program:
         """Write the entry in the form that the suffix of `path` names; for the CPU, `triple` may name another one."""
         with self._compiling(entry, target, ()) as compilation:
             return compilation.export(Path(path), self.sources.locate, triple)
+
+
+def _faults_of(entry: Entry, compilation: Compilation) -> Sequence[Diagnostic]:
+    """What a target lacks in a schedule that is known only in part may be in the part that is not."""
+    is_partial = entry.is_step and any(visit.find(entry.func, Hole))
+    return compilation.general_diagnostics if is_partial else compilation.diagnostics
 
 
 def _is_step(entry: Entry) -> bool:

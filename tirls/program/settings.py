@@ -72,7 +72,7 @@ def find_settings(path: str | os.PathLike[str]) -> Settings:
             tools = tomllib.loads(text).get("tool")
             if isinstance(tools, dict) and "tirls" in tools:
                 return _read(tools["tirls"], folder)
-        except ValueError as problem:
+        except (ValueError, RecursionError) as problem:
             raise SettingsError(f"{file}: {problem}") from None
     return Settings()
 

@@ -8,10 +8,13 @@ from tirls.diagnostics.finding import Finding
 from tirls.diagnostics.source import Location, Source
 
 
+def lsp_length(text: str) -> int:
+    return len(text.encode("utf-16-le", "surrogatepass")) // 2
+
+
 def lsp_position(source: Source, offset: int) -> dict[str, int]:
     line, column = source.position(offset)
-    before = source.text[offset - column : offset]
-    return {"line": line - 1, "character": len(before.encode("utf-16-le", "surrogatepass")) // 2}
+    return {"line": line - 1, "character": lsp_length(source.text[offset - column : offset])}
 
 
 def offset_of(source: Source, position: Mapping[str, int]) -> int:

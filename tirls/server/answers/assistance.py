@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 
+from tirls.diagnostics.render.lsp import lsp_length
 from tirls.ide import completion as completing
 from tirls.ide import hover as hovering
 from tirls.ide import signatures
@@ -61,10 +62,10 @@ def signature_help(subject: Subject, params: Json) -> Json | None:
     has_offsets = subject.session.options.can(
         "textDocument.signatureHelp.signatureInformation.parameterInformation.labelOffsetSupport"
     )
-    parameters, start = [], len(signature.name.encode("utf-16-le")) // 2 + 1
+    parameters, start = [], lsp_length(signature.name) + 1
     for text in signature.parameters:
-        parameters.append({"label": [start, start + len(text)] if has_offsets else text})
-        start += len(text) + len(", ")
+        parameters.append({"label": [start, start + lsp_length(text)] if has_offsets else text})
+        start += lsp_length(text) + len(", ")
     manual = _markup(subject, signature.documentation, "signatureHelp.signatureInformation.documentationFormat")
     return {
         "signatures": [{"label": signature.label, "documentation": manual, "parameters": parameters}],

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from tirls.diagnostics.render.lsp import lsp_length
 from tirls.ide import hints, lenses, tokens
 from tirls.server.answers.session import Subject
 from tirls.server.messages import COMPILE, LOWER, RUN, TOKEN_MODIFIERS, TOKEN_TYPES, Json
@@ -24,8 +25,7 @@ def semantic_tokens(subject: Subject, params: Json) -> Json:
             )
         position = subject.sheet.position(start)
         rows, across = position["line"] - line, position["character"]
-        length = len(text[start:end].encode("utf-16-le", "surrogatepass")) // 2
-        data += (rows, across if rows else across - column, length, *codes[style])
+        data += (rows, across if rows else across - column, lsp_length(text[start:end]), *codes[style])
         line, column, done = position["line"], across, end
     return {"data": data}
 
