@@ -62,7 +62,7 @@ SOURCES = {"topi": _topi, "nn": _models, "dlight": _dlight}
 
 
 def printed(part: str) -> list[tuple[str, str]]:
-    """Each different text that has a function, named by its kernel and the pass that led to it."""
+    """Each different text that has a function, named by its kernel and the first pass that it stands beside."""
     import tvm
 
     texts: dict[str, str] = {}
@@ -73,16 +73,16 @@ def printed(part: str) -> list[tuple[str, str]]:
             self.kernel = name
 
         def run_before_pass(self, module: tvm.IRModule, info: object) -> None:
-            self.keep(module, "source")
+            self.keep(module, f"before {info.name.rpartition('.')[2]}")
 
         def run_after_pass(self, module: tvm.IRModule, info: object) -> None:
-            self.keep(module, info.name.rpartition(".")[2])
+            self.keep(module, f"after {info.name.rpartition('.')[2]}")
 
         def keep(self, module: tvm.IRModule, step: str) -> None:
             if len(module.functions):
-                texts.setdefault(module.script(), f"{self.kernel} after {step}")
+                texts.setdefault(module.script(), f"{self.kernel} {step}")
 
     for name, func, target in SOURCES[part]():
         with tvm.transform.PassContext(instruments=[Recorder(name)]):
             tvm.compile(func.with_attr("global_symbol", "main"), target=target)
-    return [(name, text) for text, name in texts.items()]
+    return [(name, text.replace("# from typing", "from typing", 1)) for text, name in texts.items()]

@@ -144,3 +144,23 @@ def test_an_exported_kernel_finds_a_function_in_the_modules_that_it_imports(tmp_
     module.import_module(tvm_ffi.load_module(str(callee.export(tmp_path / "callee.so").path)))
     module["main"](a := np.arange(6, dtype="float32").reshape(2, 3), True, result := np.zeros(1, "int32"))
     assert (result[0], a[0].tolist()) == (5, [1.5, 2, 2.5])
+
+
+def test_a_plain_call_of_a_split_kernel_is_a_launch():
+    loaded = check("""
+        @I.ir_module
+        class Module:
+            @T.prim_func(private=True)
+            def fill(p: T.handle("int32"), n: T.int32):
+                T.assume(n <= 32)
+                A = T.decl_buffer((n,), "int32", data=p)
+                with T.launch_thread("threadIdx.x", n) as t:
+                    A[t] = n - t
+
+            @T.prim_func
+            def main(B: T.Buffer((4,), "int32")):
+                Module.fill(B.data, 4)
+                Module.fill(B.data, 2)
+    """)
+    loaded.build("main")(b := np.zeros(4, "int32"))
+    assert b.tolist() == [2, 1, 2, 1]

@@ -70,14 +70,7 @@ def call_intrin(
     function = T.members[name].value if name in T.members else None
     if not isinstance(function, ApiFunction):
         return unsupported_call(f"the intrinsic `{func_name}`", convert.to_dtype(dtype), args)
-    typed = name in (
-        "reinterpret",
-        "call_extern",
-        "call_pure_extern",
-        "call_llvm_intrin",
-        "call_llvm_pure_intrin",
-        "undef",
-    )
+    typed = function.dtype_keyword == "first" or name == "undef"
     options = {"dtype": dtype} if name.startswith(("tvm_call_packed", "tvm_struct_get")) else {}
     result = checked_call(function.__wrapped__, function.label, (dtype, *args) if typed else args, options)
     return cast(result, dtype) if isinstance(result, PrimExpr) and result.node.dtype is not VOID else result

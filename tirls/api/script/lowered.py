@@ -34,8 +34,10 @@ from tirls.ir import (
     DType,
     Evaluate,
     Expr,
+    For,
     Hole,
     IntImm,
+    Invoke,
     Let,
     Ramp,
     Return,
@@ -43,6 +45,7 @@ from tirls.ir import (
     Var,
     While,
     build,
+    visit,
 )
 
 
@@ -58,6 +61,25 @@ def call_arguments(values: tuple[object, ...]) -> tuple[Expr, ...]:
     return tuple(each.data.node if isinstance(each, BufferValue) else to_argument(each) for each in values)
 
 
+def launched(call: Invoke) -> Stmt | None:
+    """If the callee is a GPU kernel that TVM has split from its host, its body as it would stand in the caller."""
+    callee = call.callee
+    params = [each for each in callee.params if isinstance(each, Var)]
+    has_threads = any(loop.thread.startswith(("blockIdx", "threadIdx")) for loop in visit.find(callee, For))
+    if not has_threads or len(params) < len(callee.params) or any(visit.find(callee, Return)):
+        return None
+    values = {param: named(param.name, value) for param, value in zip(params, call.args, strict=True)}
+    return visit.refresh(callee.body, values)
+
+
+def named(name: str, value: Expr) -> Expr:
+    """`value` as it is now."""
+    if isinstance(value, Var | IntImm):
+        return value
+    builder().bind(var := Var(value.dtype, name, span=here()), value, here())
+    return var
+
+
 @T.declare()
 def evaluate(value: object) -> None:
     """Evaluates an expression for its effect."""
@@ -66,6 +88,8 @@ def evaluate(value: object) -> None:
     node = to_expr(value)
     if type(node) is Hole:
         builder().lose(node.reason, node.span, node.args)
+    elif type(node) is Invoke and (body := launched(node)) is not None:
+        builder().emit(body)
     elif type(node) is not IntImm:
         builder().emit(Evaluate(node, span=here()))
 

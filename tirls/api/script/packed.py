@@ -9,7 +9,7 @@ from tirls.api.script import structures
 from tirls.api.script.blocks import RootFrame
 from tirls.api.script.buffers import BufferValue, pointer_into, to_pointer
 from tirls.api.script.builder import Builder, builder
-from tirls.api.script.lowered import call_arguments, unsupported_call
+from tirls.api.script.lowered import call_arguments, launched, named, unsupported_call
 from tirls.api.script.namespace import T
 from tirls.api.script.structures import (
     PADDING,
@@ -58,11 +58,6 @@ def _c(dtype: DType, name: str, *args: object) -> Expr:
     return Call(dtype, "call_extern", call_arguments((name, *args)), span=here())
 
 
-def _named(name: str, value: Expr) -> Var:
-    builder().bind(var := Var(value.dtype, name, span=here()), value, here())
-    return var
-
-
 def _is_null(pointer: Expr) -> Expr:
     return Call(BOOL, "isnullptr", (pointer,), span=here())
 
@@ -75,13 +70,13 @@ def _call_by_name(name: str, arguments: Expr, count: Expr, dtype: DType) -> None
         tvm_struct_set(place, 0, field, 0)
     tvm_struct_set(text, 0, WORD, name)
     tvm_struct_set(text, 1, WORD, len(name.encode(errors="replace")))
-    library = _named("library", _c(HANDLE, LIBRARY))
+    library = named("library", _c(HANDLE, LIBRARY))
     registered = _c(INT32, "TVMFFIFunctionGetGlobal", text, function)
     imported = _c(INT32, "TVMFFIEnvModLookupFromImports", library, name, function)
     emit(If(_is_null(library), Evaluate(registered, span=span), Evaluate(imported, span=span), span=span))
-    found = _named("function", tvm_struct_get(function, 0, WORD, HANDLE).node)
+    found = named("function", tvm_struct_get(function, 0, WORD, HANDLE).node)
     emit(Assert(build.logical_not(_is_null(found)), (f"TVM has no function `{name}`",), span=span))
-    status = _named("status", _c(INT32, "TVMFFIFunctionCall", found, arguments, count, result))
+    status = named("status", _c(INT32, "TVMFFIFunctionCall", found, arguments, count, result))
     emit(If(_is_null(library), Evaluate(_c(INT32, "TVMFFIObjectDecRef", found), span=span), span=span))
     emit(Assert(build.eq(status, 0), (f"the call of `{name}` failed",), span=span))
     if dtype is HANDLE:
@@ -161,11 +156,8 @@ def call_ffi_kernel(name: object, *args: object, launch_params: object = (), ret
         return _packed_call(symbol, args, ret_ty)
     count = len(kernel.node.params)
     call = kernel(*args[: max(count, len(args) - len(tags))]).node
-    if type(call) is not Invoke or not all(isinstance(each, Var) for each in call.callee.params):
+    if type(call) is not Invoke or (body := launched(call)) is None:
         return PrimExpr(call)
-    pairs = zip(call.callee.params, call.args, strict=True)
-    values = {var: each if type(each) is Var else _named(var.name, each) for var, each in pairs if type(var) is Var}
-    body = visit.refresh(call.callee.body, values)
     extents = dict(zip(tags, args[count:], strict=False))
     inner = set(visit.bound_variables(body))
     for loop in visit.find(body, For):
