@@ -71,7 +71,8 @@ def notebook(*cells):
 def test_a_notebook(tmp_path, capsys):
     head, _, kernel = CLEAN.partition("@")
     (path := tmp_path / "K.IPYNB").write_text(
-        notebook("!pip list\n%load_ext x\n" + head, "%%bash\necho (", "@" + kernel), "utf-8"
+        notebook("!pip list\n%load_ext x\npip install x\nT.grid??\n?len\n" + head, "%%bash\necho (", "@" + kernel),
+        "utf-8",
     )
     assert findings(path) == EXPECTED
     assert tirls.load(path).diagnostics[0].related[-1].message == "in cell 4, at its line 5"

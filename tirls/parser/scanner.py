@@ -24,7 +24,10 @@ _NEXT_CODE = re.compile(r"(?:[ \t\f]*+(?:#[^\r\n]*+)?[\r\n])*+(([ \t\f]*+)(\w*+)
 _FSTRING_PREFIX = re.compile(rf"(?<!{NAME_CHARACTER})(?:[fF][rR]?|[rR][fF])\Z")
 
 # These serve only notebooks and odd or broken files, so they are compiled on first use.
-_MAGIC = r"(?s)[ \t\f]*+(?:([\w, ]++)=[ \t]*+)?[%!](?:[^\\\r\n]|\\\r\n|\\.?)*+"
+_MAGIC = (
+    r"(?s)[ \t\f]*+(?:(?:([\w, ]++)=[ \t]*+)?[%!]|\?|[\w.*]++\?|(?:pip|conda|cd|ls) ++[\w/~])"
+    r"(?:[^\\\r\n]|\\\r\n|\\.?)*+"
+)
 _CONTINUED_BLANK = r"(?:[ \t\f]*+\\(?:\r\n?+|\n))++(?=[ \t\f]*+(?:[#\r\n]|\Z))"
 _BEFORE_OPENING_QUOTE = r"(?::[ \t]*[\r\n]\s*|[=(]\s*)[rRbBfF]{0,2}\Z"
 _LOOKS_LIKE_CODE = r"@\w|def \w+\(|class \w+[(:]|import \w|from \S+ import |\w+ = |(?:for|with|if|while) .*:\s*$"
@@ -33,7 +36,7 @@ _NEARBY = 200  # characters that a guess looks back over
 
 @cache
 def magic_pattern() -> re.Pattern[str]:
-    """Matches IPython's `%magic` and `!shell` lines. The group holds the names that take the output, if any do."""
+    """Matches IPython's `%magic`, `!shell`, `name?` and `pip ...` lines. The group has the names given the output."""
     return re.compile(_MAGIC)
 
 

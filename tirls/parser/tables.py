@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import marshal
-import os
 import zlib
 from contextlib import suppress
 from importlib.util import find_spec
@@ -55,14 +54,11 @@ def _key() -> str:
 
 
 def _store(path: Path, data: bytes) -> None:
-    scratch = path.with_suffix(f".{os.urandom(6).hex()}")
-    try:
+    from tirls.files import write_atomically
+
+    with suppress(OSError):
         path.parent.mkdir(parents=True, exist_ok=True)
-        scratch.write_bytes(_checksum(data) + data)
-        scratch.replace(path)
-    except OSError:
-        with suppress(OSError):
-            scratch.unlink()
+        write_atomically(path, _checksum(data) + data)
 
 
 def build_tables() -> Tables:

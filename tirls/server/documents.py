@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -18,7 +17,6 @@ from tirls.relevance import uses_tvm
 from tirls.server.messages import Json, Part, Snapshot
 
 _CODE_CELL = 2
-_revisions = itertools.count(1)
 
 
 def path_of(uri: str) -> str:
@@ -47,16 +45,16 @@ class Document:
     """A file, or a notebook. `snapshot` is replaced whenever its analysis may have changed."""
 
     def __init__(self, uri: str, path: str, *, is_notebook: bool = False) -> None:
-        self.snapshot = Snapshot(uri, path, 0, (), is_notebook)
+        self.snapshot = Snapshot(uri, path, (), is_notebook)
         self.uses_tvm = False
         self._cells: list[Json] = []
         self._texts: dict[str, Part] = {}
 
     def invalidate(self) -> None:
-        self.snapshot = replace(self.snapshot, revision=next(_revisions))
+        self.snapshot = replace(self.snapshot)
 
     def set_parts(self, parts: Iterable[Part]) -> None:
-        self.snapshot = replace(self.snapshot, revision=next(_revisions), parts=tuple(parts))
+        self.snapshot = replace(self.snapshot, parts=tuple(parts))
         self.uses_tvm = uses_tvm("\n".join(part.text for part in self.snapshot.parts), self.snapshot.path)
 
     def change_cells(self, change: Json) -> None:

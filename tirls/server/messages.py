@@ -27,11 +27,10 @@ class Part(NamedTuple):
 
 @dataclass(frozen=True)
 class Snapshot:
-    """A document at one moment. Two with the same `revision` have the same analysis."""
+    """A document at one moment. The analysis of one is kept until another takes its place."""
 
     uri: str
     path: str
-    revision: int
     parts: tuple[Part, ...]
     is_notebook: bool = False
 

@@ -46,7 +46,7 @@ def lower(subject: Subject, params: Json) -> Json:
         from platformdirs import user_cache_path
 
         suffix = _SUFFIXES.get(listing.language, f".{listing.language}")
-        file = user_cache_path("tirls", ensure_exists=True) / f"{_file_name(subject, params)}{suffix}"
+        file = user_cache_path("tirls", appauthor=False, ensure_exists=True) / f"{_file_name(subject, params)}{suffix}"
         write_atomically(file, listing.text.encode("utf-8", "replace"))
         result |= {"file": str(file), "message": f"wrote {file}"}
     return result

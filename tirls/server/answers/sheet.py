@@ -72,4 +72,4 @@ class Sheet:
 def sheet_of_file(path: str, text: str) -> Sheet:
     """For a file that is not open."""
     uri = Path(path).absolute().as_uri()
-    return Sheet(Snapshot(uri, path, 0, (Part(uri, text, -1),)))
+    return Sheet(Snapshot(uri, path, (Part(uri, text, -1),)))
