@@ -110,7 +110,7 @@ def test_a_graph_function_is_checked_against_what_it_states():
 
             @R.function
             def main(x: R.Tensor(("n", 4), "float32"), k: R.Tensor((4,), "int32")) -> R.Tensor(("n",), "float32"):
-                #                                                                     ^^^^^^^^^^^^^^^^^^^^^^^^^^^ error[shape-constraint]: the result of `main` is declared
+                #                                                                     ^^^^^^^^^^^^^^^^^^^^^^^^^^^ warning[shape-constraint]: the result of `main` is declared
                 with R.dataflow():
                     kept = R.exp(x)
                     lost = R.exp(kept)

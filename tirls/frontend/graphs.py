@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import typing
 from collections.abc import Mapping
+from dataclasses import replace
 
 from tirls.api.graphs.functions import FunctionValue
 from tirls.api.graphs.names import Symbols
@@ -11,7 +12,7 @@ from tirls.api.graphs.values import Held, held, need_type, typed_inputs
 from tirls.api.modules import ModuleValue
 from tirls.api.relax.namespace import Dataflow, Outputs, to_result
 from tirls.api.table import Unbuilt
-from tirls.diagnostics import Code, Span, error, unsupported
+from tirls.diagnostics import Code, DiagnosticError, Severity, Span, error, unsupported
 from tirls.edsl.unknown import Unknown
 from tirls.edsl.value import PrimExpr
 from tirls.frontend import sites
@@ -69,13 +70,25 @@ class GraphBody(Statements):
                 node.target, self.checked(value, node.annotation, f"`{node.target.span.text}`"), source=node.value
             )
 
-    def checked(self, value: object, annotation: nodes.Expression | None, what: str) -> object:
+    def checked(
+        self, value: object, annotation: nodes.Expression | None, what: str, *, is_binding: bool = True
+    ) -> object:
+        """TVM holds a variable to its annotation, and ignores that of a function's result."""
+
+        def compare() -> None:
+            try:
+                need_type(to_result(value), stated, what)
+            except DiagnosticError as misfit:
+                if is_binding or misfit.diagnostic.severity is not Severity.ERROR:
+                    raise
+                self.machine.report(replace(misfit.diagnostic, severity=Severity.WARNING))
+
         if annotation is not None:
             self._is_in_annotation = True
             stated = self.evaluate(annotation)
             self._is_in_annotation = False
             if isinstance(value, Held | tuple):
-                self.perform(annotation, (), (), lambda: need_type(to_result(value), stated, what))
+                self.perform(annotation, (), (), compare)
         return value
 
     def _With(self, node: nodes.With, position: int = 0) -> None:
@@ -149,7 +162,7 @@ def _function(body: GraphBody, node: nodes.FunctionDef, span: Span, closure: Sco
             body.machine.report(error(Code.SYNTAX_ERROR, span, f"`{node.name}` must end with a `return`"))
         return Unknown("code that has an error")
     last, body.scope = body.statement or node, signature
-    body.checked(result, node.returns, f"the result of `{node.name}`")
+    body.checked(result, node.returns, f"the result of `{node.name}`", is_binding=False)
     if len(params) < len(given):
         return Unknown("a parameter whose type is not known")
     return body.perform(

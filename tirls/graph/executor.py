@@ -110,7 +110,10 @@ class Executor:
     def run(self, arguments: Sequence[object]) -> list[Array]:
         """A new array for each output. Raises `ArgumentError` unless the arguments fit."""
         bound = self._binder.bind([_dense(each) for each in arguments])
-        space = self._workspace(bound.sizes)
+        for var, size in self.graph.fixed.items():
+            if bound.sizes.get(var, size) != size:
+                raise ArgumentError(f"the arguments make `{var.name}` {bound.sizes[var]}, but the bound weights {size}")
+        space = self._workspace({**bound.sizes, **self.graph.fixed})
         values = space.values | dict(zip(self.graph.signature.params, bound.values, strict=True))
         fresh = {each: np.empty(_shape(each, space.sizes), numpy_dtype(each.dtype)) for each in self._results}
         values |= fresh.items()

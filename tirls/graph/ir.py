@@ -180,6 +180,7 @@ class Graph:
     result: Nested
     span: Span
     bound: Mapping[Input, Contents | None] = field(default_factory=dict)
+    fixed: Mapping[Var, int] = field(default_factory=dict)  # the sizes that those determine
     revised: Mapping[str, PrimFunc] = field(default_factory=dict)  # its module's kernels, as they are when it is built
     groups: tuple[Nested, ...] = ()  # `params` as they are declared, which may be in tuples
     is_for_inference: bool = False  # whether each `in_training` gives its second operand
@@ -224,9 +225,9 @@ class Graph:
 
         return Plan(self)
 
-    def binding(self, contents: Mapping[Input, Contents | None]) -> Graph:
-        params = tuple(each for each in self.params if each not in contents)
-        return replace(self, params=params, bound={**self.bound, **contents}, groups=() if contents else self.groups)
+    def binding(self, contents: Mapping[Input, Contents | None], fixed: Mapping[Var, int]) -> Graph:
+        params, groups = tuple(each for each in self.params if each not in contents), () if contents else self.groups
+        return replace(self, params=params, groups=groups, bound={**self.bound, **contents}, fixed=fixed)
 
 
 def unique_names(wanted: Iterable[str]) -> list[str]:

@@ -11,7 +11,7 @@ from tirls.edsl.unknown import StandIns
 from tirls.edsl.value import PrimExpr
 from tirls.graph.ir import Apply, Constant, Graph, Nested, Value
 from tirls.graph.table import apply_all
-from tirls.ir import Expr, Var, visit
+from tirls.ir import Expr, Var, build, visit
 from tirls.topi.shapes import folded
 
 
@@ -66,9 +66,11 @@ def replay(
     graph: Graph, args: Sequence[Value], sizes: Mapping[Var, Expr], before: Callable[[Apply], None] = lambda _: None
 ) -> Nested:
     """The result of `graph` for `args`, made anew under the current host."""
+    sizes = {**sizes, **{var: build.const(size, var.dtype, var.span) for var, size in graph.fixed.items()}}
     made: dict[Value, Value] = dict(zip(graph.params, args, strict=True))
     for old, contents in graph.constants.items():
-        made[old] = Constant(old.name, old.shape, old.dtype, contents, getattr(old, "number", None))
+        shape = [folded(PrimExpr(visit.substitute(each, sizes))) for each in old.buffer.shape]
+        made[old] = Constant(old.name, shape, old.dtype, contents, getattr(old, "number", None))
     for node in graph.nodes:
         before(node)
         attrs = {key: resized(each, sizes) for key, each in node.attrs.items()}

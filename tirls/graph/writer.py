@@ -137,6 +137,8 @@ class Writer:
                 a, b = self._extent(node.a), self._extent(node.b)
                 whole = self.node("Sub", a, self.node("Mod", a, b)) if node.op == "//" else a
                 return self.node(_SIZE_OPS[node.op], whole, b)
+            case Var() if node in self.graph.fixed:
+                return self.constant([self.graph.fixed[node]])
             case Var():
                 for param in self.graph.params:
                     if node in param.buffer.shape:

@@ -50,6 +50,7 @@ TAKEN = [
     ("conv", 'sch.decompose_padding("pad", sch.split(L("pad", 1), [None, 4])[1])', {"pad": "i:3 j_0:4 j_1:4"}),
     ("matmul", 'sch.reindex_cache_read("mm", 1, "local", lambda i, j, k: (j // 4, k, j % 4))', {"B_local": "j:16 k:12"}),
     ("matmul", 'sch.reindex_cache_write("mm", 0, "local", lambda i, j, k: (j, i))', {"C_local": "i:8 j:16"}),
+    ("blur", 'sch.compute_at("across", L("down", 0)); sch.reindex_cache_write("across", 0, "local", lambda i, j: (j, i))', {"H_local": "i:8 ax0:3 ax1:12"}),
     ("matmul", 'sch.reorder_block_iter_var("mm", [2, 0, 1])', {"mm": "i:8 j:16 k:12"}),
     ("dense", 'sch.unsafe_set_dtype("bias", 0, "int16"); sch.set_axis_separator("bias", "D", [1])', {}),
     ("pointwise", 'sch.reindex("conv", "A")', {"A_reindex_reindex": "ax0:6"}),

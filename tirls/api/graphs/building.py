@@ -27,7 +27,7 @@ from tirls.graph.ir import (
     flattened,
     nested_like,
 )
-from tirls.ir import Buffer, build
+from tirls.ir import Buffer, Var, build
 from tirls.pipeline import Compilation, compilation_of, target_of
 from tirls.topi.shapes import differ, shown
 
@@ -64,6 +64,7 @@ def bound(graph: Graph, params: object, *, in_full: bool = False) -> Graph:
     given = params if isinstance(params, Mapping) else {}
     by_name = {key.value.name if isinstance(key, Expr) else key: each for key, each in given.items()}
     contents: dict[Input, Contents | None] = {}
+    sizes = dict(graph.fixed)
     for param in graph.params:
         array = by_name.get(param.name)
         if array is None:
@@ -72,10 +73,24 @@ def bound(graph: Graph, params: object, *, in_full: bool = False) -> Graph:
         value = array.value if isinstance(array, Expr) else None
         if value is None and (host().runs or (isinstance(array, StaticArray) and array.contents is not None)):
             value = to_constant(array, param.dtype)
-        known = value.contents if isinstance(value, Constant) and value.type_text == param.type_text else None
-        if known is not None or in_full:
-            contents[param] = known
-    return graph.binding(contents)
+        is_known = isinstance(value, Constant) and value.contents is not None and _fixes_sizes(param, value, sizes)
+        if is_known or in_full:
+            contents[param] = value.contents if is_known and isinstance(value, Constant) else None
+    return graph.binding(contents, sizes)
+
+
+def _fixes_sizes(param: Input, value: Constant, sizes: dict[Var, int]) -> bool:
+    """Whether `value` can stand for `param`. If so, what it says about symbolic sizes is added to `sizes`."""
+    if value.dtype is not param.dtype or value.rank != param.rank:
+        return False
+    pairs = [(mine, build.as_int(its) or 0) for mine, its in zip(param.buffer.shape, value.buffer.shape, strict=True)]
+    if not all(type(mine) is Var or build.as_int(mine) == its for mine, its in pairs):
+        return False
+    for mine, its in pairs:
+        if type(mine) is Var and sizes.setdefault(mine, its) != its:
+            message = f"the array for `{param.name}` makes `{mine.name}` {its}, but another has made it {sizes[mine]}"
+            raise fault(Code.SHAPE_CONSTRAINT, message)
+    return True
 
 
 class BuiltGraph(ApiObject):

@@ -28,10 +28,9 @@ from tirls.ir.printer import show
 from tirls.topi.shapes import Dim, Dims, larger, smaller
 
 _F = TypeVar("_F", bound=Callable[..., object])
+_Convert: TypeAlias = Callable[[object, str], object]
 Extents: TypeAlias = Dims
 """A shape, in which a size may be written as a string."""
-Number: TypeAlias = float
-"""A number, or a scalar constant of the graph."""
 
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul}
 _ARITHMETIC |= {ast.FloorDiv: operator.floordiv, ast.Mod: operator.mod}
@@ -107,38 +106,38 @@ def _values(value: object, what: str) -> list[Value]:
     return [each for each in items if isinstance(each, Value)]
 
 
+def _before_the_run(plain: _Convert, *, may_be_symbolic: bool = False) -> _Convert:
+    """TVM takes many attributes as tensors or as symbolic sizes too, and then leaves the result's shape to the run."""
+
+    def fixed(value: object, what: str) -> object:
+        if isinstance(value, list | tuple):
+            return [fixed(each, what) for each in value]
+        if isinstance(value, Expr) and isinstance(constant := value.value, Constant):
+            if constant.contents is None:
+                raise Unknowable("an array's contents")
+            return constant.contents().tolist() if constant.number is None else constant.number
+        if isinstance(value, Held):
+            raise not_supported(
+                f"tirls needs {what} before the graph runs, but this is a tensor", host().span_of(value)
+            )
+        if isinstance(value, Operand) and not may_be_symbolic and any(visit.find(node := to_expr(value), Var)):
+            raise not_supported(f"tirls needs {what} to be constant, but `{show(node)}` is symbolic")
+        return value
+
+    def converted(value: object, what: str) -> object:
+        items = value if isinstance(value, list | tuple) else [value]
+        return plain(fixed(value, what) if any(isinstance(each, Held | Operand) for each in items) else value, what)
+
+    return converted
+
+
 def to_number(value: object, what: str) -> float:
-    if not isinstance(value, Expr):
-        return typing.cast("float", _CONVERTERS["float"](value, what))
-    if not isinstance(value.value, Constant) or value.value.number is None:
-        raise not_supported(f"tirls needs {what} to be a constant", host().span_of(value))
-    return value.value.number
+    return typing.cast("float", _CONVERTERS["float"](value, what))
 
 
-def _static(plain: Callable[[object, str], object]) -> Callable[[object, str], object]:
-    """Relay takes many attributes as tensors too, and then leaves the result's shape to the run."""
-
-    def converted(value: object, what: str) -> object:
-        return plain(to_extents(value, what) if isinstance(value, Held) else value, what)
-
-    return converted
-
-
-def _constant(plain: Callable[[object, str], object]) -> Callable[[object, str], object]:
-    """Relax takes many attributes as symbolic sizes too."""
-
-    def converted(value: object, what: str) -> object:
-        for each in value if isinstance(value, list | tuple) else [value]:
-            if isinstance(each, Operand) and any(visit.find(node := to_expr(each), Var)):
-                raise not_supported(f"tirls needs {what} to be constant, but `{show(node)}` is symbolic")
-        return plain(value, what)
-
-    return converted
-
-
-_CONVERTERS = CONVERTERS | {key: _static(_constant(CONVERTERS[key])) for key in ("Ints", "Sequence[int]")}
-_CONVERTERS |= {"Dims": _static(CONVERTERS["Dims"]), **{key: _constant(CONVERTERS[key]) for key in ("int", "float")}}
-_CONVERTERS |= {"Value": to_value, "Sequence[Value]": _values, "Extents": to_extents, "Number": to_number}
+_CONVERTERS = CONVERTERS | {key: _before_the_run(CONVERTERS[key]) for key in ("int", "float", "Ints", "Sequence[int]")}
+_CONVERTERS["Dims"] = _before_the_run(CONVERTERS["Dims"], may_be_symbolic=True)
+_CONVERTERS |= {"Value": to_value, "Sequence[Value]": _values, "Extents": to_extents}
 _CONVERTERS["Value | Sequence[Value]"] = lambda value, what: _values(
     [value] if isinstance(value, Expr) else value, what
 )

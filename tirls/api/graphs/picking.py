@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from tirls.api.graphs.common import reshaped, where
-from tirls.api.graphs.names import Number
 from tirls.edsl.convert import to_choice
 from tirls.graph.ir import Value
 from tirls.graph.table import apply, apply_all, scalar
@@ -23,7 +22,7 @@ def gather(data: Value, axis: int, indices: Value) -> Value:
     return apply("gather", data, indices, axis=axis)
 
 
-def one_hot(indices: Value, on_value: Number, off_value: Number, depth: int, axis: int, dtype: DType) -> Value:
+def one_hot(indices: Value, on_value: float, off_value: float, depth: int, axis: int, dtype: DType) -> Value:
     """A new axis of extent `depth`, with `on_value` at each of `indices` and `off_value` elsewhere."""
     place = axis_in(axis, indices.rank + 1)
     counted = apply("arange", start=0, stop=depth, step=1, dtype=indices.dtype)

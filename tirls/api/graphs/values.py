@@ -179,6 +179,11 @@ class Expr(Held):
     __lt__, __le__ = _operator("less"), _operator("less_equal")
     __gt__, __ge__ = _operator("greater"), _operator("greater_equal")
 
+    def __call__(self, *args: object) -> object:
+        if not self.value.is_typed:
+            raise Unknowable("a variable that is a function")
+        raise fault(Code.BAD_ARGUMENT, f"`{self.value.name}` is a tensor, which cannot be called")
+
     def __neg__(self) -> object:
         return presented(apply("negative", self.value), type(self))
 
@@ -298,11 +303,9 @@ def typed_inputs(name: str, stated: object) -> Nested:
     """A parameter of that type. With only a rank, each extent is a symbol of its own."""
     if isinstance(stated, TupleType):
         return tuple(typed_inputs(f"{name}_{at}", each) for at, each in enumerate(stated.fields))
-    if not isinstance(convert.known(stated), TensorType):
-        raise not_supported(f"tirls needs `{name}` to be a tensor, or a tuple of them")
-    assert isinstance(stated, TensorType)
-    if stated.element is None or stated.rank < 0:
-        raise not_supported(f"tirls needs `{name}` to have a dtype, and a shape or a rank")
+    convert.known(stated)
+    if not isinstance(stated, TensorType) or stated.element is None or stated.rank < 0:
+        raise not_supported(f"tirls needs `{name}` to be a tensor with a dtype, and a shape or a rank")
     symbols = [PrimExpr(Var(INT64, f"{name}_{axis}", span=here())) for axis in range(stated.rank)]
     return Input(name, symbols if stated.extents is None else stated.extents, stated.element)
 
@@ -348,6 +351,11 @@ def tuple_item(tuple_value: object, index: object, span: object = None) -> objec
     if isinstance(nested := to_nested(tuple_value, "this"), tuple):
         return TupleExpr(nested)[index]
     raise bad_argument(tuple_value, "a tuple is needed here")
+
+
+def by_hand(*_: object, **__: object) -> object:
+    """tirls follows no graph that is put together from IR nodes, but `isinstance` knows this class."""
+    raise Unknowable("a graph that is put together from IR nodes")
 
 
 def declare_class(namespace: Namespace, name: str, kind: type, make: Callable[..., object], **releases: str) -> None:

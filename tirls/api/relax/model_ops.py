@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import wraps
 
 from tirls.api.graphs import common, picking, windows
-from tirls.api.graphs.names import Extents, Number, spelled, typed
+from tirls.api.graphs.names import Extents, spelled, typed
 from tirls.api.relax import nn, tensors
 from tirls.api.relax.modules import MODULES, OP, Tensor
 from tirls.graph.ir import Value
@@ -125,12 +125,10 @@ def scaled_dot_product_attention(
 
 def full(shape: Extents, fill_value: Value | Scalar, dtype: DType = FLOAT32) -> Value:
     """A tensor with one value everywhere."""
-    if isinstance(fill_value, Value):
-        return tensors.full(shape, fill_value, dtype)
-    return apply("full", shape=tuple(shape), dtype=dtype, fill_value=fill_value)
+    return tensors.full(shape, fill_value, dtype)
 
 
-def arange(start: Scalar, end: Scalar | None = None, step: Number = 1, dtype: DType = FLOAT32) -> Value:
+def arange(start: Scalar, end: Scalar | None = None, step: float = 1, dtype: DType = FLOAT32) -> Value:
     """The numbers from `start` up to but not including `end`. Given one bound, they start at 0."""
     return common.arange(start, end, step, dtype)
 

@@ -9,7 +9,7 @@ from tirls.api.graphs import common
 from tirls.api.graphs.functions import FunctionValue
 from tirls.api.graphs.names import Symbols, to_dim, to_extents, typed
 from tirls.api.graphs.passes import Rewritten
-from tirls.api.graphs.values import Expr, Shape, TensorType, presented, to_constant, to_nested, to_value
+from tirls.api.graphs.values import Expr, Shape, TensorType, by_hand, presented, to_constant, to_nested, to_value
 from tirls.api.modules import PrimFuncValue
 from tirls.api.relax import tensors
 from tirls.api.relax.blocks import computed
@@ -266,10 +266,6 @@ class _SpecClass(ApiClass):
         return spec
 
 
-def _by_hand(*_: object, **__: object) -> None:
-    raise Unknowable("a spec that is put together from its parts")
-
-
 def _list(modules: object = ()) -> ModuleList:
     return ModuleList(convert.to_items(modules, "the modules"))
 
@@ -277,7 +273,7 @@ def _list(modules: object = ()) -> ModuleList:
 MODULES.define("Tensor", _TensorClass("nn.Tensor", wrap_nested, lambda x: isinstance(x, Tensor)), "A model's value.")
 MODULES.define("Parameter", ApiClass("nn.Parameter", Parameter, lambda x: isinstance(x, Parameter)), "A weight.")
 MODULES.define("ModuleList", ApiClass("nn.ModuleList", _list, lambda x: isinstance(x, ModuleList)), "Modules in order.")
-SPEC.define("ModuleSpec", _SpecClass("nn.spec.ModuleSpec", _by_hand, lambda _: False), "The methods to export.")
+SPEC.define("ModuleSpec", _SpecClass("nn.spec.ModuleSpec", by_hand, lambda _: False), "The methods to export.")
 SPEC.define("Tensor", ApiClass("nn.spec.Tensor", _Argument, lambda x: isinstance(x, _Argument)), "A tensor argument.")
 
 

@@ -6,12 +6,14 @@ from collections.abc import Sequence
 from typing import Self
 
 from tirls import ir
+from tirls.api.graphs.functions import FunctionValue
 from tirls.api.graphs.names import Operators, Symbols, to_extents
 from tirls.api.graphs.values import (
     Expr,
     Shape,
     TensorType,
     TupleType,
+    by_hand,
     declare_class,
     need_type,
     presented,
@@ -82,6 +84,7 @@ def _tensor_type(
 
 
 declare_class(RELAX, "Var", Input, _variable)
+declare_class(RELAX, "Function", FunctionValue, by_hand)
 declare_class(RELAX, "Tuple", tuple, tuple_of)
 declare_class(RELAX, "TensorStructInfo", TensorType, _tensor_type, until="0.25", successor="TensorType")
 declare_class(RELAX, "TensorType", TensorType, _tensor_type, since="0.26")
@@ -126,8 +129,8 @@ class SymbolicValue(Operand):
         return self.value.node
 
 
-@R.declare("prim_value", "str", "dtype", "ExternFunc")
-@RELAX.declare("PrimValue", "ExternFunc")
+@R.declare("prim_value", "str", "dtype")
+@RELAX.declare("PrimValue")
 def plain_value(value: object) -> object:
     """A number, a string or a dtype, as an operand."""
     return SymbolicValue(value) if isinstance(value, PrimExpr) else value

@@ -5,17 +5,18 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tirls.api.graphs import common, picking
-from tirls.api.graphs.names import Extents, Number, spelled, to_number
+from tirls.api.graphs.names import Extents, spelled, to_number
 from tirls.api.relax.namespace import R
 from tirls.api.table import existing_names
 from tirls.edsl.host import host
+from tirls.edsl.objects import not_supported
 from tirls.edsl.unknown import Unknowable
 from tirls.edsl.value import PrimExpr
 from tirls.graph.ir import Value
 from tirls.graph.table import apply
 from tirls.ir import FLOAT32, FLOAT64, INT8, INT32, INT64, DType
 from tirls.topi.base import Scalar, need_rank
-from tirls.topi.shapes import Dim, Dims, axes_in, axis_in, differ, equals, folded, product
+from tirls.topi.shapes import Dim, Dims, axes_in, axis_in, differ, equals, folded, misfit, product
 from tirls.topi.windows import Ints
 
 _MOST_PARTS = 4096
@@ -180,20 +181,26 @@ def gather_elements(data: Value, indices: Value, axis: int = 0) -> Value:
     return picking.gather(data, axis, indices)
 
 
-def _rows_first(indices: Value) -> Value:
-    return common.transpose(indices, [axis_in(-1, indices.rank), *range(indices.rank - 1)])
+def _rows_first(data: Value, indices: Value) -> Value:
+    if not isinstance(depth := indices.shape[axis_in(-1, indices.rank)], int):
+        raise not_supported(f"tirls needs the last extent of `{indices.name}` to be constant, but it is {depth}")
+    if not 0 < depth <= data.rank:
+        raise misfit(
+            f"`{indices.name}` has {depth} indices along its last axis, but `{data.name}` has {data.rank} axes"
+        )
+    return common.transpose(indices, [indices.rank - 1, *range(indices.rank - 1)])
 
 
 @R.op()
 def gather_nd(data: Value, indices: Value, batch_dims: int = 0) -> Value:
     """The slices of `data` whose leading indices stand along the last axis of `indices`."""
-    return apply("gather_nd", data, _rows_first(indices), batch_dims=batch_dims)
+    return apply("gather_nd", data, _rows_first(data, indices), batch_dims=batch_dims)
 
 
 @R.op()
 def scatter_nd(data: Value, indices: Value, updates: Value, reduction: str = "update") -> Value:
     """A copy of `data`, with slices of `updates` where `gather_nd` would read."""
-    return apply("scatter_nd", data, _rows_first(indices), updates, reduction=reduction)
+    return apply("scatter_nd", data, _rows_first(data, indices), updates, reduction=reduction)
 
 
 @R.op()
@@ -269,13 +276,22 @@ def shape_to_tensor(expr: Extents) -> Value:
 
 
 @R.op()
-def full(shape: Extents, fill_value: Value, dtype: DType | None = None) -> Value:
+def full(shape: Extents, fill_value: Value | Scalar, dtype: DType | None = None) -> Value:
     """A tensor with one value everywhere."""
+    if not isinstance(fill_value, Value):
+        own = (
+            fill_value.node.dtype
+            if isinstance(fill_value, PrimExpr)
+            else INT64
+            if isinstance(fill_value, int)
+            else FLOAT32
+        )
+        return apply("full", shape=tuple(shape), dtype=dtype or own, fill_value=fill_value)
     return common.broadcast_to(common.cast(fill_value, dtype or fill_value.dtype), shape)
 
 
 @R.op()
-def arange(start: Scalar, end: Scalar | None = None, step: Number = 1, dtype: DType | None = None) -> Value:
+def arange(start: Scalar, end: Scalar | None = None, step: float = 1, dtype: DType | None = None) -> Value:
     """The numbers from `start` up to but not including `end`. Given one bound, they start at 0."""
     is_whole = all(
         x.node.dtype.is_integer if isinstance(x, PrimExpr) else not isinstance(x, float) for x in (start, end, step)

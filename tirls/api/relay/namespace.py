@@ -11,6 +11,7 @@ from tirls.api.graphs.values import (
     Held,
     TensorType,
     TupleType,
+    by_hand,
     declare_class,
     need_type,
     presented,
@@ -121,17 +122,12 @@ def _call(op: object, args: object, attrs: object = None, type_args: object = No
     return op(*convert.to_items(args, "the arguments"))
 
 
-def _by_hand(*_: object) -> object:
-    """The class of a graph's values."""
-    raise Unknowable("a graph that is put together from IR nodes")
-
-
 declare_class(RELAY, "TensorType", TensorType, tensor_type)
 declare_class(RELAY, "Var", Input, var)
 declare_class(RELAY, "Constant", Constant, const)
 declare_class(RELAY, "Tuple", tuple, tuple_of)
 declare_class(RELAY, "Function", FunctionValue, _function)
-declare_class(RELAY, "Expr", Held, _by_hand)
+declare_class(RELAY, "Expr", Held, by_hand)
 RELAY.declare("TupleGetItem")(tuple_item)
 RELAY.declare("Call")(_call)
 RELAY.link("Module", "tirls.api.root:MODULE", "What later releases call `tvm.IRModule`.", until="0.6")
@@ -141,6 +137,12 @@ RELAY.link("Module", "tirls.api.root:MODULE", "What later releases call `tvm.IRM
 def tuple_type(fields: object) -> TupleType:
     """The type of a tuple."""
     return TupleType(convert.to_items(fields, "the fields"))
+
+
+@RELAY.declare()
+def scalar_type(dtype: object) -> TensorType:
+    """The type of tensors without axes."""
+    return tensor_type((), dtype)
 
 
 @RELAY.declare("TupleWrapper")
@@ -221,7 +223,7 @@ def infer_type(node: object, mod: object = None) -> object:
 @_COMMON.declare()
 def infer_shape(inputs: object, mod: object = None) -> object:
     """The shape of a tensor."""
-    return tuple(inputs.value.shape) if isinstance(inputs, Expr) else _by_hand()
+    return tuple(inputs.value.shape) if isinstance(inputs, Expr) else by_hand()
 
 
 @BUILDING.declare()

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tirls.api.graphs import common, picking, windows
-from tirls.api.graphs.names import Number
 from tirls.api.graphs.values import Held
 from tirls.api.relay.image import RESIZE
 from tirls.api.relay.namespace import NN
@@ -269,7 +268,7 @@ def dropout(data: Value, rate: float = 0.5) -> Value:
 
 
 @NN.op()
-def pad(data: Value, pad_width: object, pad_value: Number = 0, pad_mode: str = "constant") -> Value:
+def pad(data: Value, pad_width: object, pad_value: float = 0, pad_mode: str = "constant") -> Value:
     """Cells before and after each axis: `pad_width` has a pair for each."""
     return common.padded(data, *_sides(pad_width, "`pad_width`"), pad_mode, pad_value)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 
 from tirls.api.graphs import common, picking
-from tirls.api.graphs.names import Extents, Number
+from tirls.api.graphs.names import Extents
 from tirls.api.relay.namespace import ANNOTATION, RELAY
 from tirls.api.table import existing_names
 from tirls.diagnostics import Code
@@ -258,15 +258,15 @@ def full(fill_value: Value, shape: Extents = (), dtype: DType | None = None) -> 
 
 
 @RELAY.op()
-def arange(start: Number, stop: Number | None = None, step: Number | None = None, dtype: DType = FLOAT32) -> Value:
+def arange(start: float, stop: float | None = None, step: float | None = None, dtype: DType = FLOAT32) -> Value:
     """The numbers from `start` up to but not including `stop`. Given one bound, they start at 0."""
     return common.arange(start, stop, 1 if step is None else step, dtype)
 
 
 @RELAY.op()
-def trilu(data: Value, k: Number, upper: bool = True) -> Value:
+def trilu(data: Value, k: int, upper: bool = True) -> Value:
     """The upper or the lower triangle of each matrix, from the `k`-th diagonal on."""
-    return apply("trilu", data, k=int(k), upper=upper)
+    return apply("trilu", data, k=k, upper=upper)
 
 
 @RELAY.op()
@@ -313,10 +313,10 @@ def argsort(data: Value, axis: int = -1, is_ascend: bool = True, dtype: DType = 
 
 @RELAY.op()
 def topk(
-    data: Value, k: Number = 1, axis: int = -1, ret_type: str = "both", is_ascend: bool = False, dtype: DType = INT32
+    data: Value, k: int = 1, axis: int = -1, ret_type: str = "both", is_ascend: bool = False, dtype: DType = INT32
 ) -> object:
     """The `k` largest along `axis`: their "values", their "indices", or "both"."""
-    return picking.ranked(data, int(k), axis, ret_type, is_ascend, dtype)
+    return picking.ranked(data, k, axis, ret_type, is_ascend, dtype)
 
 
 @RELAY.op()

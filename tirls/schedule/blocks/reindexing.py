@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import takewhile
 
+from tirls.analysis.regions import Place
 from tirls.arith import Facts, simplify
 from tirls.diagnostics import Label, Span
 from tirls.ir import AxisKind, Bind, Block, BlockAxis, Buffer, Expr, For, Load, LoopKind, Stmt, Store, Var, build
@@ -23,7 +25,7 @@ from tirls.schedule.blocks.caching import (
 from tirls.schedule.blocks.edits import Edits, conditions_of, conjunction, copied, elementwise, nested, shell
 from tirls.schedule.blocks.inverse import IndexMap
 from tirls.schedule.blocks.layout import image_of
-from tirls.schedule.blocks.legality import require_no_new_race, shared_cell
+from tirls.schedule.blocks.legality import require_no_lost_scratch, require_no_new_race, shared_cell
 from tirls.schedule.blocks.refusal import Refusal, called, pointing_at
 from tirls.schedule.blocks.state import BlockAt, Outcome, State, domains, number_of, numbered
 
@@ -35,6 +37,7 @@ def reindex(state: State, number: int, buffer: Buffer, is_write: bool, span: Spa
     """
     block = state.block(number)
     used = _axes_used(block, buffer, is_write)
+    require_outside(block, buffer, is_written=is_write)
     shape = [axis.domain.extent for axis in used]
     copy = build.new_buffer(f"{buffer.name}_reindex", buffer.dtype, shape, span, buffer.scope)
     loops = [shell(f"ax{position}", extent.at(span), span) for position, extent in enumerate(shape)]
@@ -44,7 +47,7 @@ def reindex(state: State, number: int, buffer: Buffer, is_write: bool, span: Spa
         return substitute(_copying(block, buffer, copy, cell, is_write, span), dict(zip(cell, axes, strict=True)))
 
     made = elementwise(f"{(buffer if is_write else copy).name}_reindex", loops, body, span)
-    return _with_copy(state, block, buffer, copy, cell, loops, made, is_write)
+    return _with_copy(state, block, buffer, copy, cell, outermost(block.place), nested(loops, made), is_write)
 
 
 def reindex_cache(
@@ -61,16 +64,19 @@ def reindex_cache(
         raise Refusal(f"the index map uses {called(var)}, but the indices of {called(buffer)} do not")
     image = image_of(IndexMap(own, cell), [axis.domain.extent for axis in used], block.scope.facts, span)
     copy = build.new_buffer(scoped_name(buffer, memory), buffer.dtype, image.shape, span, memory)
-    needed = variables(*(axis.value for axis in used))
-    for loop in reversed(block.loops):
+    others = dataflow.foreign(block, buffer, writes=None if is_write else True)
+    apart = takewhile(lambda each: not any(each.contains(x.place) for x in others), block.place.outwards())
+    nest = max([*apart][-1], outermost(block.place), key=lambda each: each.order)
+    inner, needed = block.place.loops(nest.order), variables(*(axis.value for axis in used))
+    for loop in reversed(inner):
         needed |= variables(loop.start, loop.extent) if loop.var in needed else set()
-    loops, renamed = copied(each.replace(kind=LoopKind.SERIAL, thread="") for each in block.loops if each.var in needed)
-    starts: dict[Var, Expr] = {each.var: each.start for each in block.loops if each.var not in needed}
-    guard = conjunction((each for each in conditions_of(node) if not needed.isdisjoint(variables(each))), span)
+    loops, renamed = copied(each.replace(kind=LoopKind.SERIAL, thread="") for each in inner if each.var in needed)
+    starts: dict[Var, Expr] = {each.var: each.start for each in inner if each.var not in needed}
+    guard = conjunction(conditions_of(node), span)
     axes = tuple(axis.replace(kind=AxisKind.SPATIAL) for axis in used)
     made = Block(f"{buffer.name}_{memory}", axes, _copying(block, buffer, copy, cell, is_write, span), span=span)
     made = numbered(refresh(made.replace(predicate=guard), starts | renamed))
-    return _with_copy(state, block, buffer, copy, cell, loops, made, is_write)
+    return _with_copy(state, block, buffer, copy, cell, nest, nested(loops, made), is_write)
 
 
 def _axes_used(block: BlockAt, buffer: Buffer, is_write: bool) -> list[BlockAxis]:
@@ -80,7 +86,6 @@ def _axes_used(block: BlockAt, buffer: Buffer, is_write: bool) -> list[BlockAxis
     dataflow.require_self_describing(block)
     dataflow.require_plain_accesses(block.inner, buffer, "reindexed")
     indices = _only_indices(block, buffer)
-    require_outside(block, buffer, is_written=is_write)
     if is_write:
         require_fresh(block, buffer)
         if clash := shared_cell(block):
@@ -106,16 +111,19 @@ def _with_copy(
     buffer: Buffer,
     copy: Buffer,
     cell: tuple[Expr, ...],
-    loops: Sequence[For],
-    made: Block,
+    nest: Place,
+    copying: Stmt,
     is_write: bool,
 ) -> Outcome:
-    scope, nest = block.scope, outermost(block.place)
+    scope, made = block.scope, next(find(copying, Block))
     edits = Edits().allocate(scope, copy).replace(block.node, redirected(block.node, buffer, copy, lambda _: cell))
-    after = (edits.put_after if is_write else edits.put_before)(nest.stmt, nested(loops, made)).applied(state)
+    after = (edits.put_after if is_write else edits.put_before)(nest.stmt, copying).applied(state)
     if is_write or buffer in scope.block.allocs:
         require_written(after, number_of(made), copy if is_write else buffer, exactly=is_write)
+    if not is_write:
+        require_written(after, number_of(block.node), copy, exactly=False)
     require_no_new_race(state, after)
+    require_no_lost_scratch(state, after)
     return Outcome(after, (number_of(made),))
 
 
