@@ -141,3 +141,24 @@ def test_a_split_into_too_many_parts_is_unknown():
 def test_a_last_window_that_starts_in_the_padding_counts_until_0_22(release, windows):
     call = "topi.reshape(topi.nn.pool1d(te.placeholder((1, 1, 5)), 2, 2, 1, 1, 'max', True), (7,))"
     assert f"(1, 1, {windows}) has" in only(call, tvm=release)
+
+
+@pytest.mark.parametrize(
+    ("earlier", "today"),
+    [
+        ("topi.take(V, I, 2, 'wrap')", "topi.take(V, I, 2, mode='wrap')"),
+        ("topi.stack(a=[V, V], axis=1)", "topi.stack([V, V], 1)"),
+        ("topi.nn.conv1d(V, V, 1, 0, 1, 'NCW', 'float64')", "topi.nn.conv1d(V, V, 1, 0, 1, out_dtype='float64')"),
+        ("topi.nn.conv1d(V, V, 1, 0, 1, 'NWC', 'OWI')", "topi.nn.conv1d(V, V, 1, 0, 1, 1, 'NWC', 'OWI')"),
+        ("topi.nn.conv3d_ncdhw(C, C, 1, 0, 1, 'float64')", "topi.nn.conv3d_ncdhw(C, C, 1, 0, 1, 1, 'float64')"),
+        ("topi.nn.instance_norm(V, G, G, [2], 0.5)", "topi.nn.layer_norm(V, G, G, [2], 0.5)"),
+    ],
+)
+def test_the_parameters_of_earlier_releases(earlier, today):
+    def lowered(call):
+        inputs = "V, G, C = (te.placeholder(each) for each in ((2, 3, 4), (4,), (2,) * 5))\nI = te.placeholder((2,), 'int32')"
+        program = tirls.loads(f"{HEAD}{inputs}\nout = {call}\ns = te.create_schedule(out.op)")
+        assert program.diagnostics == []
+        return program.lower(after="source")
+
+    assert lowered(earlier) == lowered(today)

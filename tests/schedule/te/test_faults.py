@@ -54,7 +54,7 @@ def test_checking_goes_on_after_a_bad_step_but_nothing_is_built():
         #   ^^^^^^^^^^^^^^^^^^^^^ error[invalid-schedule]
         _ = s[S].compute_at(s[Q], y)
         #   ^^^^^^^^^^^^^^^^^^^^^^^^ error[invalid-schedule]: the loop `y` of `Q` is gone in the end
-        s[Q].split(y, 2)
+        s[Q].fuse(y, xo)
         tvm.build(s, [X, Q])
         """,
     )
@@ -315,3 +315,15 @@ def test_an_intrinsic_as_a_formula_is_unsupported_and_no_mismatch_of_ranks():
         te.compute((3, 4), lambda row: X[row, 0])
         #                  ^^^^^^^^^^^^^^^^^^^^^ error[rank-mismatch]
     """)
+
+
+def test_a_second_binding_takes_the_place_of_the_first():
+    program = check("""
+        X = te.placeholder((8,))
+        Y = te.compute((8,), lambda i: X[i])
+        s = te.create_schedule(Y.op)
+        s[Y].bind(Y.op.axis[0], te.thread_axis("blockIdx.x"))
+        _ = s[Y].bind(Y.op.axis[0], te.thread_axis("threadIdx.x"))
+        #   ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ warning[invalid-schedule]: `i` is already bound
+    """)
+    assert "blockIdx" not in program.lower(after="source")

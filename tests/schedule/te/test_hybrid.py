@@ -121,3 +121,26 @@ def test_a_loop_that_its_sizes_leave_without_turns_is_no_fault():
 
         te.extern((1,), [te.placeholder((50,))], levels)
     """)
+
+
+def test_the_bound_loops_of_a_hybrid_function_are_one_launch():
+    program = check("""
+        @te.hybrid.script
+        def mirrored(x):
+            y = output_tensor(x.shape, x.dtype)
+            tile = allocate((8,), x.dtype, "shared")
+            own = allocate((1,), x.dtype, "local")
+            half = x.shape[0] // 2
+            for i in bind("threadIdx.x", half * 2):
+                tile[i] = x[i]
+                own[0] = x[i] * 2
+            for j in bind("threadIdx.x", 8):
+                y[j] = (tile[7 - j] if 0 < j < 7 else 0) + own[0]
+            return y
+
+        X = te.placeholder((8,))
+        Y = mirrored(X)
+        tvm.build(te.create_schedule(Y.op), [X, Y], "cuda")
+    """)
+    x = numbers(8)
+    np.testing.assert_array_equal(run(program, x, shape=(8,), target="cuda"), np.pad(x[::-1][1:-1], 1) + 2 * x)

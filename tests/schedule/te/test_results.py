@@ -363,3 +363,19 @@ def test_an_analyzer_tidies_a_shape():
         tvm.build(te.create_schedule(Y.op), [X, Y])
     """)
     np.testing.assert_array_equal(run(program, np.ones(2, "float32"), shape=(3,)), [1, 2, 3])
+
+
+@pytest.mark.parametrize("step", ["s[Y].split(j, 4)", "s[Y].fuse(i, j)", "s[Y].split(s[Y].fuse(i, j), 5)"])
+def test_a_stage_stays_as_deep_when_its_loop_is_split_or_fused_afterwards(step):
+    program = check(f"""
+        X = te.placeholder((3, 6))
+        P = te.compute((3, 6), lambda i, j: X[i, j] + 1)
+        Y = te.compute((3, 6), lambda i, j: P[i, j] * 2)
+        s = te.create_schedule(Y.op)
+        i, j = Y.op.axis
+        s[P].compute_at(s[Y], j)
+        {step}
+        tvm.build(s, [X, Y])
+    """)
+    assert "P = T.alloc_buffer((1, 1)" in program.lower(after="source")
+    np.testing.assert_array_equal(run(program, numbers(3, 6), shape=(3, 6)), (numbers(3, 6) + 1) * 2)

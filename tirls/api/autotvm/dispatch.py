@@ -89,9 +89,9 @@ class Log(ApiObject):
         self.records = records
 
 
-def load_from_file(filename: object) -> Log:
+def load_from_file(filepath: object) -> Log:
     """The records of a log, for `apply_history_best`."""
-    return Log(load_log(filename))
+    return Log(load_log(filepath))
 
 
 def pick_best(in_file: object, out_file: object) -> None:

@@ -6,20 +6,23 @@ import math
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from tirls.api.script import T, loops
+from tirls.api.script import T
 from tirls.api.script.buffers import BufferValue
 from tirls.api.script.builder import active_builder, builder
 from tirls.api.script.functions import definition_of
+from tirls.api.script.loops import Loops
 from tirls.api.table import ApiFunction, Namespace
 from tirls.api.te.entries import check_unless_scheduled
-from tirls.diagnostics import Code
+from tirls.arith import Facts, holds
+from tirls.diagnostics import Code, Label
 from tirls.edsl import convert, functions
 from tirls.edsl.host import Definition, here, target_name
 from tirls.edsl.objects import ApiObject, fault, not_supported, public
 from tirls.edsl.unknown import Unknowable, find_unknown
-from tirls.edsl.value import Operand, cast
-from tirls.ir import Allocate, Buffer, build, seq
+from tirls.edsl.value import Operand, PrimExpr, cast, to_size
+from tirls.ir import Allocate, Buffer, For, LoopKind, Stmt, Var, build, seq, visit
 from tirls.schedule.te import ExternOp, IterVar, Tensor
+from tirls.schedule.te.axes import THREAD_TAGS, from_zero
 from tirls.schedule.te.notes import describe_tensors
 from tirls.schedule.te.tensor import labels_for, several, to_element_type, to_extents
 
@@ -52,8 +55,36 @@ def _length(value: object) -> object:
     return value.shape[0] if isinstance(value, BufferValue) and value.node.shape else len(convert.to_items(value, "it"))
 
 
-def _bind(tag: object, extent: object) -> object:
-    return loops.thread_binding(extent, thread=tag)
+class _Threads(dict[str, For]):
+    """The threads of one call, each as a loop without its body. As in TVM, they run the whole function."""
+
+    def bind(self, tag: object, extent: object) -> Loops:
+        chosen, size = convert.to_choice(tag, THREAD_TAGS, "a thread tag"), to_size(extent)
+        while named := {var: builder().bindings[var][0] for var in visit.variables(size) if var in builder().bindings}:
+            size = visit.substitute(size, named)
+        var = Var(size.dtype, target_name(chosen).name, span=here())
+        new = For(var, from_zero(size).start, size, seq([], here()), LoopKind.THREAD, chosen, span=here())
+        if not holds(build.eq((loop := self.setdefault(chosen, new)).extent, size), Facts()):
+            message = f"one function is one launch, so {chosen} must have the same extent everywhere in it"
+            raise fault(Code.THREAD_BINDING, message, related=[Label(loop.span, "it is bound here too")])
+        return _Bound(loop.var)
+
+    def around(self, body: Stmt) -> Stmt:
+        for _, loop in sorted(self.items(), reverse=True):
+            body = loop.replace(body=body)
+        return body
+
+
+class _Bound(Loops):
+    def __init__(self, index: Var) -> None:
+        super().__init__()
+        self._index = index
+
+    def opened(self) -> PrimExpr:
+        return PrimExpr(self._index)
+
+    def closed(self, body: Stmt) -> Stmt:
+        return body
 
 
 def _script_name(name: str) -> Callable[..., object]:
@@ -69,7 +100,6 @@ _FUNCTIONS: dict[str, Callable[..., object]] = {
     "vectorize": _script_name("vectorized"),
     "unroll": _script_name("unroll"),
     "const_range": _const_range,
-    "bind": _bind,
     "allocate": _allocate,
     "len": _length,
     "min": functions.minimum,
@@ -126,15 +156,17 @@ class HybridFunction(ApiObject):
             declared[here()] = made.node
             return made
 
-        names = {
-            name: ApiFunction(name, each) for name, each in (_FUNCTIONS | {"output_tensor": output_tensor}).items()
-        }
+        threads = _Threads()
+        own: dict[str, Callable[..., object]] = {"output_tensor": output_tensor, "bind": threads.bind}
+        names = {name: ApiFunction(name, each) for name, each in (_FUNCTIONS | own).items()}
         handed = list(map(_with_buffers, args))
         body, result = self._definition.hybrid(names, handed)
         outputs = self._outputs(result, list(declared.values()))
         scratch = (Allocate(each, span=each.span) for each in declared.values() if each not in outputs)
         views = [*(each.buffer for each in inputs), *outputs]
-        op = HybridOp(self._definition.name, outputs, inputs, views, seq([*scratch, body], body.span), here())
+        op = HybridOp(
+            self._definition.name, outputs, inputs, views, seq([*scratch, threads.around(body)], body.span), here()
+        )
         describe_tensors(op, labels_for(None, op.name, len(outputs)))
         check_unless_scheduled(op)
         return op.outputs[0] if len(op.outputs) == 1 else list(op.outputs)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from tirls.api.script import T
 from tirls.api.script.buffers import BufferValue, StmtValue
 from tirls.api.script.expressions import declare_scalar_functions
+from tirls.api.script.types import get_vscale_expr
 from tirls.api.table import Namespace
 from tirls.api.te.buffers import decl_buffer
 from tirls.api.te.ir_builder import IR_BUILDER, to_stmt
@@ -29,6 +30,7 @@ GENERIC = Namespace("tvm.tir.generic")
 GENERIC.members["cast"] = T.members["cast"]
 EXTRAS.define("generic", GENERIC, "`cast`.")
 EXTRAS.define("ir_builder", IR_BUILDER, "Writes statements one by one.")
+EXTRAS.declare()(get_vscale_expr)
 EXTRAS.declare("decl_buffer")(decl_buffer)
 EXTRAS.declare("build_config")(build_config)
 for _name in ("comm_reducer", "sum", "min", "max"):
@@ -36,7 +38,7 @@ for _name in ("comm_reducer", "sum", "min", "max"):
 for _name in ("extern", "pure_extern", "intrin", "llvm_intrin", "llvm_pure_intrin"):
     EXTRAS.members[f"call_{_name}"] = T.members[f"call_{_name}"]
 EXTRAS.declare("call_packed")(call_packed)
-for _name in ("address_of", "tvm_storage_sync"):
+for _name in ("address_of", "tvm_storage_sync", "vscale", "get_active_lane_mask", "dp4a"):
     EXTRAS.members[_name] = T.members[_name]
 
 

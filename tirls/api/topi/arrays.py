@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from tirls.api.table import Namespace
 from tirls.api.topi.arguments import operator
+from tirls.diagnostics import Code
 from tirls.edsl import convert, functions
-from tirls.edsl.objects import bad_argument
+from tirls.edsl.objects import bad_argument, fault
 from tirls.edsl.value import PrimExpr, to_expr
 from tirls.ir import FLOAT32, FLOAT64, INT32, DType, IntImm
 from tirls.topi import elementwise, indexing, products, reductions, scans, scattering, sorting, tags, transforms
@@ -19,8 +20,8 @@ _AS_THEY_ARE = (
     *(elementwise.clip, elementwise.reinterpret, elementwise.fixed_point_multiply, elementwise.where),
     *(elementwise.elemwise_sum, elementwise.full, elementwise.full_like, elementwise.broadcast_to),
     *(transforms.transpose, transforms.reshape, transforms.expand_dims, transforms.squeeze, transforms.flip),
-    *(transforms.repeat, transforms.tile, transforms.concatenate, transforms.stack, transforms.split),
-    *(indexing.take, indexing.gather, indexing.gather_nd, indexing.one_hot, indexing.trilu, indexing.arange),
+    *(transforms.repeat, transforms.tile, transforms.concatenate, transforms.split),
+    *(indexing.gather, indexing.gather_nd, indexing.one_hot, indexing.trilu, indexing.arange),
     *(indexing.adv_index, indexing.sequence_mask, indexing.reverse_sequence, transforms.meshgrid),
     *(transforms.sliding_window, reductions.collapse_sum, products.einsum, scans.cumsum, scans.cumprod),
     *(sorting.sort, sorting.argsort, sorting.topk, sorting.searchsorted),
@@ -40,8 +41,11 @@ def _declare_unary(topi: Namespace, op: str) -> None:
     def function(x: Tensor) -> Tensor:
         return elementwise.unary(op, x)
 
+    def negation(data: Tensor) -> Tensor:
+        return function(data)
+
     names = (op, f"fast_{op}") if op in ("exp", "tanh", "erf") else (op,)
-    operator(topi, *names, doc=elementwise.UNARY[op][1])(function)
+    operator(topi, *names, doc=elementwise.UNARY[op][1])(negation if op.endswith("_not") else function)
 
 
 def _declare_binary(topi: Namespace, op: str) -> None:
@@ -94,6 +98,20 @@ def strided_slice(
 ) -> Tensor:
     """`a[begin:end:stride]` on each of `axes`. In the mode "size", `end` counts cells."""
     return indexing.strided_slice(a, begin, end, strides, axes or None, slice_mode)
+
+
+def take(a: Tensor, indices: Tensor, axis: int | None = None, batch_dims: object = 0, mode: str = "clip") -> Tensor:
+    """The slices of `a` along `axis` that `indices` name. `mode` says what an index outside the axis gives."""
+    if isinstance(batch_dims, str):  # early releases had the mode here
+        return indexing.take(a, indices, axis, 0, batch_dims)
+    return indexing.take(a, indices, axis, convert.to_int(batch_dims, "`batch_dims`"), mode)
+
+
+def stack(tensors: Sequence[Tensor] = (), axis: int = 0, *, a: Sequence[Tensor] = ()) -> Tensor:
+    """Tensors of one shape, joined along a new axis. Earlier releases call them `a`."""
+    if not (given := tensors or a):
+        raise fault(Code.BAD_ARGUMENT, "`stack` needs at least one tensor")
+    return transforms.stack(given, axis)
 
 
 def layout_transform(array: Tensor, src_layout: str, dst_layout: str, schedule_rule: object = "None") -> Tensor:
@@ -163,7 +181,19 @@ def declare_operators(topi: Namespace) -> None:
         _declare_binary(topi, op)
     for fold in _FOLDS:
         _declare_fold(topi, fold)
-    for function in (*_AS_THEY_ARE, cast, strided_slice, layout_transform, matmul, tensordot, expand_like, eye, shape):
+    adapted = (
+        cast,
+        ceil_log2,
+        strided_slice,
+        take,
+        stack,
+        layout_transform,
+        matmul,
+        tensordot,
+        expand_like,
+        eye,
+        shape,
+    )
+    for function in (*_AS_THEY_ARE, *adapted):
         operator(topi)(function)
-    operator(topi)(ceil_log2)
     operator(topi, "ndarray_size", "tensor_size")(ndarray_size)

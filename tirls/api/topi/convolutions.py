@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from tirls.api.table import Namespace
 from tirls.api.topi.arguments import operator
-from tirls.edsl.convert import to_int
+from tirls.edsl.convert import to_dtype, to_int
 from tirls.edsl.objects import not_supported
 from tirls.ir import FLOAT32, DType
 from tirls.topi import convolution
@@ -45,6 +45,9 @@ def conv(
     data_layout: str,
     kernel_layout: str = "",
     out_dtype: DType | None = None,
+    auto_scheduler_rewritten_layout: object = None,
+    meta_schedule_original_shape: object = None,
+    auto_scheduler_should_rewrite_layout: object = False,
 ) -> Tensor:
     """A convolution over one to three axes, in any layout."""
     return convolution.conv(inp, filt, stride, padding, dilation, groups, data_layout, kernel_layout, out_dtype)
@@ -58,15 +61,20 @@ def conv1d(
     dilation: Ints = 1,
     groups: object = 1,
     data_layout: str = "NCW",
-    kernel_layout: str = "",
+    kernel_layout: str | None = "",
     out_dtype: DType | None = None,
     *,
     layout: str = "",
 ) -> Tensor:
     """A convolution over one axis."""
-    if isinstance(groups, str):
-        raise not_supported("tirls's `conv1d` takes `groups` before the layout; give the layout by keyword")
-    layouts = (layout or data_layout, kernel_layout)
+    if isinstance(groups, str):  # earlier releases had no groups, and the earliest no layout for the filters either
+        dtypes = [DType.parse(each) if each else None for each in (data_layout, kernel_layout)]
+        filters = "" if dtypes[0] or data_layout == "NCW" else data_layout
+        layouts = (groups, filters)
+        return convolution.conv(
+            data, kernel, strides, padding, dilation, 1, *layouts, dtypes[0] or dtypes[1] or out_dtype
+        )
+    layouts = (layout or data_layout, kernel_layout or "")
     return convolution.conv(data, kernel, strides, padding, dilation, to_int(groups, "`groups`"), *layouts, out_dtype)
 
 
@@ -93,10 +101,15 @@ def _grouped(layout: str, default: DType | None = None) -> _Operator:
         stride: Ints,
         padding: Padding,
         dilation: Ints,
-        groups: int,
+        groups: object = 1,
         out_dtype: DType | None = default,
+        auto_scheduler_rewritten_layout: object = "",
+        meta_schedule_origin_shape: object = None,
     ) -> Tensor:
-        return convolution.conv(Input, Filter, stride, padding, dilation, groups, layout, "", out_dtype)
+        if isinstance(groups, str):  # early releases of `conv3d` had no groups, and `out_dtype` here
+            groups, out_dtype = 1, to_dtype(groups)
+        count = to_int(groups, "`groups`")
+        return convolution.conv(Input, Filter, stride, padding, dilation, count, layout, "", out_dtype)
 
     return function
 

@@ -9,7 +9,6 @@ from tirls.api.topi.arguments import declare_modules, operator
 from tirls.api.topi.convolutions import declare_convolutions
 from tirls.api.topi.utils import NN_UTILS, get_pad_tuple
 from tirls.edsl import convert, functions
-from tirls.edsl.objects import not_supported
 from tirls.ir import DType
 from tirls.topi import blocks, elementwise, norms, padding, pooling, products, reductions, resizing, transforms
 from tirls.topi.base import Scalar, Tensor, need_rank, need_shape
@@ -219,10 +218,12 @@ def instance_norm(
     axis: object = None,
     epsilon: Scalar = 1e-5,
 ) -> Tensor:
-    """Mean 0 and variance 1 over `axis`, then `* gamma + beta` along `channel_axis`."""
-    if not isinstance(convert.known(channel_axis), int):
-        raise not_supported("tirls has only the `instance_norm` of later releases, which takes a `channel_axis`")
+    """Mean 0 and variance 1 over `axis`, then `* gamma + beta` along `channel_axis`, or without one along `axis`."""
+    if isinstance(channel_axis, list | tuple):  # earlier releases had none, so the others stand one place too early
+        channel_axis, axis, epsilon = None, channel_axis, axis if isinstance(axis, float) else epsilon
     axes = [convert.to_int(each, "an axis") for each in convert.to_items(axis, "`axis`")]
+    if channel_axis is None:
+        return norms.layer_norm(data, gamma, beta, axes, epsilon)
     return norms.instance_norm(data, gamma, beta, convert.to_int(channel_axis, "an axis"), axes, epsilon)
 
 

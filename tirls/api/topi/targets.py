@@ -36,9 +36,13 @@ def _namespace(name: str, arrange: Callable[[Schedule], None], doc: str, *more: 
         arrange(made)
         return made
 
-    schedule.__doc__ = doc
+    def default_schedule(outs: object, auto_inline: object = False) -> Schedule:
+        return schedule(outs)
+
+    schedule.__doc__ = default_schedule.__doc__ = doc
     namespace = Namespace(f"topi.{name}")
-    namespace.declare(*(f"schedule_{each}" for each in (*_OPERATORS, *more)), "default_schedule")(schedule)
+    namespace.declare(*(f"schedule_{each}" for each in (*_OPERATORS, *more)))(schedule)
+    namespace.declare()(default_schedule)
     return namespace
 
 

@@ -56,12 +56,12 @@ def depthwise_conv2d_python_nchw(input_np: Any, filter_np: Any, stride: Any, pad
 
 
 @TESTING.declare()
-def dilate_python(input_np: Any, strides: Any, dilation_value: Any = 0.0) -> Any:
+def dilate_python(input_np: Any, strides: Any, dilation_value: Any = 0.0, out_dtype: Any = None) -> Any:
     """An array with `stride - 1` cells of `dilation_value` between each two neighbours."""
     _need_a_run()
     import numpy as np
 
     shape = [(extent - 1) * step + 1 for extent, step in zip(input_np.shape, strides, strict=True)]
-    result = np.full(shape, dilation_value, input_np.dtype)
+    result = np.full(shape, dilation_value, out_dtype or input_np.dtype)
     result[tuple(slice(None, None, step) for step in strides)] = input_np
     return result

@@ -85,13 +85,15 @@ class Inference:
         if (started := self.graph.starts.get(op.key)) is not None and started.key in self.regions:
             site = self.nests[started.key].site
         if plan.attachment is not None:
-            attached = self._attach(plan, plan.attachment, readers, site)
+            at = plan.attachment._replace(axis=self.graph.owner[plan.attachment.parent].heir(plan.attachment.axis))
+            plan = replace(plan, attachment=at)
+            attached = self._attach(plan, at, readers, site)
             if attached is not None and isinstance(op, ScanOp) and self.graph.shares_first_steps(op):
                 message = (
                     f"another stage reads the first steps of `{op.label}`, so tirls computes the scan once and whole, "
                     "outside this loop, to the same effect"
                 )
-                self.diagnostics.append(hint(Code.BOUND_INFERENCE, plan.attachment.span, message))
+                self.diagnostics.append(hint(Code.BOUND_INFERENCE, at.span, message))
                 attached = None
             plan, site = (replace(plan, attachment=None), site) if attached is None else (plan, attached)
         scope = plan.scope or _usual_scope(site)

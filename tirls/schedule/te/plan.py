@@ -101,6 +101,12 @@ class Plan:
         used = ((each, (each.parent,) if type(each) is Split else (each.outer, each.inner)) for each in self.relations)
         return next((each for each, axes in used if axis in axes), None)
 
+    def heir(self, axis: Var) -> Var:
+        """The last axis that has all of the inside of `axis` inside it and no more: TVM moves attached stages there."""
+        while (fate := self.fate(axis)) is not None and (isinstance(fate, Split) or fate.inner == axis):
+            axis = fate.inner if isinstance(fate, Split) else fate.fused
+        return axis
+
     def derived_from(self, axes: set[Var]) -> set[Var]:
         """`axes`, and all that were made from one of them."""
         found = set(axes)

@@ -11,12 +11,13 @@ from tirls.diagnostics import Code, DiagnosticError, Label, Severity, Span, warn
 from tirls.edsl import convert
 from tirls.edsl.entry import Note, Step
 from tirls.edsl.host import here, host, target_name
-from tirls.edsl.objects import ApiObject, bad_argument, fault, public
+from tirls.edsl.objects import ApiObject, bad_argument, fault, not_supported, public
 from tirls.edsl.unknown import Unknowable
 from tirls.ir import Buffer, Var
 from tirls.ir.printer import Printed, print_func, show
 from tirls.schedule.te import dataflow
 from tirls.schedule.te.compute import ComputeOp
+from tirls.schedule.te.extern import ExternOp
 from tirls.schedule.te.graph import Graph
 from tirls.schedule.te.groups import Group, members_between
 from tirls.schedule.te.inference import Inference, infer
@@ -167,6 +168,8 @@ class Schedule(ApiObject):
         """A new stage that copies `tensor` to the memory `scope`, and that `readers` read instead."""
         source, memory = to_tensor(tensor), to_scope(scope)
         listed = [to_operation(each) for each in several(readers)]
+        if any(isinstance(op, ExternOp) for op in listed):
+            raise not_supported("tirls does not support `cache_read` for an extern; copy the tensor with a compute")
         stages = [self._compute_stage(op.outputs[0], "cache_read") for op in dict.fromkeys(listed)]
         for _, op in stages:
             if source not in op.inputs:

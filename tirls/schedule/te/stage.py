@@ -211,10 +211,12 @@ class Stage(ApiObject):
             message = f"`{name}` is a reduction axis, whose turns add to one cell, so it cannot be vectorized"
             raise invalid(f"{message}; `rfactor` it first, or vectorize a spatial axis")
         if earlier is not None and earlier.thread is not None:
-            if thread is not None and thread.thread_tag != earlier.tag:
-                message = f"`{name}` is already bound to {earlier.tag}"
-                raise invalid(message, Label(earlier.span, "it is bound here"))
-            return  # as in TVM, a binding outweighs the rest
+            if thread is None:
+                return  # as in TVM, a binding outweighs the rest
+            if thread.thread_tag != earlier.tag:
+                message = f"`{name}` is already bound to {earlier.tag}, and this takes the place of that binding"
+                related = [Label(earlier.span, "it is bound here")]
+                host().report(warning(Code.INVALID_SCHEDULE, here(), message, related=related))
         self.revise(replace(self.plan, marks={**self.plan.marks, axis.node: Mark(kind, here(), thread)}))
 
     @primitive
