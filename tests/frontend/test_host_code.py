@@ -309,7 +309,7 @@ def test_what_else_a_module_can_do():
                 A[0] = 0
 
         Module.get_attr("name"), Module.clone(), Module(device=tvm.cpu())
-        tvm.compile(tvm.IRModule({"main": Module.get_global_var("fill")}))["fill"]
+        tvm.compile(tvm.IRModule({"main": Module[Module.get_global_var("fill")]}))["fill"]
         if True:
             Module["inner"] = Module
           # ^^^^^^ error[bad-argument]: a module holds functions
@@ -332,6 +332,11 @@ def test_tvmscript_in_a_function_that_has_no_decorator():
             A = T.match_buffer(a, (4,))
             tx = T.launch_thread("threadIdx.x", 4)
             T.buffer_store(T.Buffer((4,)), 0, [tx * T.int32(1)])
+
+        class TestPass(tvm.testing.CompareBeforeAfter):
+            def expected():
+                if T.call_extern("int32", "is_ready"):
+                    T.evaluate(0)
     """)
 
 

@@ -71,7 +71,21 @@ def test_where_tvm_allows_a_loop_variable():
 )
 def test_blocks_need_s_tir_from_0_25(decorator, mended):
     text = f"@T.prim_func{decorator}\ndef f(A: T.Buffer((1,))):\n    with T.sblock():\n        A[0] = 0\n"
-    assert codes(text, tvm="0.27") == [("tvm-incompatible", "info")]
-    assert codes(text) == [("renamed-api", "hint")]
-    assert codes(text, tvm="0.24") == codes(text.replace("with T.sblock():", "if True:"), tvm="0.27") == []
+    beside_a_marked_one = text + "@T.prim_func(s_tir=True)\ndef g():\n    pass\n"
+    assert codes(text, tvm="0.27") == codes(beside_a_marked_one) == [("tvm-incompatible", "info")]
+    assert codes(text) == codes(text, tvm="0.24") == []
+    assert codes(text.replace("with T.sblock():", "if True:"), tvm="0.27") == []
     assert f"@T.prim_func{mended}\n" in fixed(text, tvm="0.27")
+
+
+def test_unpacking_into_outer_variables():
+    check("""
+        @T.prim_func
+        def fibonacci(A: T.Buffer((2,), "int32")):
+            a, b = A[0], A[1]
+            a, b = b, a
+            for _ in range(5):
+                a, b = b, a + b
+              # ^^^^ info[tvm-incompatible]: TVM 0.27 makes a new `a` here
+            A[0] = a
+    """)

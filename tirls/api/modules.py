@@ -255,6 +255,8 @@ class ModuleValue(Buildable, Printable):
         return self[name]
 
     def __getitem__(self, name: object) -> object:
+        if isinstance(name, PrimFuncValue | GraphPart):  # from `get_global_var`
+            return name
         if convert.to_str(name, "a function's name") not in self.held:
             if self.has_unknown_names:
                 raise Unknowable("the functions that were added to a module")

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, TypeVar
 
 from tirls.diagnostics import Diagnostic, Span
 from tirls.edsl.entry import Entry, Note, VtaConfig
-from tirls.edsl.release import CLASSIC, Release
+from tirls.edsl.release import CLASSIC, MUTABLE_SCALARS, Release
 from tirls.edsl.unknown import StandIns
 from tirls.ir import PrimFunc, Stmt
 
@@ -69,11 +69,17 @@ class Dialect:
 
     stated: Release | None = None
     inferred: Release = CLASSIC
+    says_s_tir: bool = False  # whether the file has an `s_tir=True`
 
     @property
     def release(self) -> Release:
         """The release that decides where one text has several meanings."""
         return self.stated or self.inferred
+
+    @property
+    def needs_s_tir(self) -> bool:
+        """Whether blocks surely need `s_tir=True`. The `tirx` spellings do not tell, since 0.24 has them too."""
+        return self.release >= MUTABLE_SCALARS and (self.stated is not None or self.says_s_tir)
 
 
 class Host(ABC):

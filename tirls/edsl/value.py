@@ -27,6 +27,7 @@ from tirls.ir import (
     FloatImm,
     Hole,
     IntImm,
+    Let,
     StringImm,
     Var,
     build,
@@ -173,7 +174,7 @@ class PrimExpr(Operand):
     @public
     def value(self) -> int | float | str | PrimExpr:
         node = self.node
-        if isinstance(node, Cast | Broadcast):
+        if isinstance(node, Cast | Broadcast | Let):
             return PrimExpr(node.value)
         if node.dtype.is_float and type(node) is not FloatImm and not visit.variables(node):
             raise Unknowable("how TVM folds constants")

@@ -48,7 +48,7 @@ def evaluate(
     observer: Observer | None = None,
 ) -> Evaluation:
     parsed = workspace.parse(text, path, notebook=notebook)
-    machine = Machine(workspace, Dialect(release))
+    machine = Machine(workspace, Dialect(release, says_s_tir="s_tir=True" in text))
     machine.observer = observer
     scope = imports.module_scope(parsed, "__main__")
     machine.modules[os.path.abspath(path)] = Module("__main__", scope)

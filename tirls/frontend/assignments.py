@@ -4,18 +4,20 @@ from __future__ import annotations
 
 from functools import partial
 
+from tirls.api.script.blocks import RootFrame
 from tirls.api.script.buffers import BufferValue, RegionValue
 from tirls.api.script.builder import Frame, builder
 from tirls.api.script.functions import MetaValue
 from tirls.api.script.memory import Layout, allocate_here
 from tirls.api.script.types import LetType, LocalArray, annotated_type
-from tirls.diagnostics import Code, Span, error
+from tirls.diagnostics import Code, Span, error, info
 from tirls.edsl.convert import Typed
 from tirls.edsl.host import Named
 from tirls.edsl.objects import hidden
 from tirls.edsl.release import MUTABLE_SCALARS
 from tirls.edsl.unknown import Unknown
 from tirls.edsl.value import PrimExpr, is_scalar, to_argument, to_expr
+from tirls.frontend import sites
 from tirls.frontend.machine import Machine
 from tirls.frontend.scalars import Binding, Scalar, Scalars
 from tirls.frontend.symbolic import SymbolicExpressions
@@ -45,7 +47,19 @@ class Assignments(SymbolicExpressions):
         ):
             value = self.perform(node, (), (), partial(self._settled, node, value))
         for target in node.targets:
+            if isinstance(target, nodes.Tuple | nodes.List):
+                self._note_unpacking(target)
             self.assign(target, value, lambda name, item: self._assign_name(name, item, node.value), node.value)
+
+    def _note_unpacking(self, target: nodes.Tuple | nodes.List) -> None:
+        """tirls updates the variables in `a, b = ...` as Python does, where TVM always makes new ones."""
+        for name in sorted(sites.stored_names(target)) if isinstance(builder().frames[0], RootFrame) else ():
+            old, release = self.scope.lookup(name), self.machine.dialect.release
+            if isinstance(old, Scalar) and old.binding.is_variable and name not in self.scope.values:
+                message = (
+                    f"TVM {release} makes a new `{name}` here and leaves the outer one unchanged; assign one at a time"
+                )
+                self.machine.report(info(Code.TVM_INCOMPATIBLE, self.span(target), message))
 
     def _settled(self, node: nodes.Assign, value: object) -> object:
         """`value` as it is now, so that in `a, b = b, a` the first store does not change what the second reads."""

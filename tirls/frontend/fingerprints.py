@@ -49,7 +49,8 @@ def kernel_key(function: Function, outer: Mapping[str, object]) -> Hashable | No
         inputs = reader.names(function.node, Scope(function.scope, dict(outer)))
     except (_Uncacheable, DiagnosticError):
         return None
-    return function.node, function.calls, machine.dialect.stated, machine.dialect.release, is_verified(function), inputs
+    dialect = machine.dialect.stated, machine.dialect.release, machine.dialect.needs_s_tir
+    return function.node, function.calls, dialect, is_verified(function), inputs
 
 
 class _Reader:

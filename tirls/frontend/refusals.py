@@ -6,9 +6,9 @@ import re
 from collections.abc import Iterator
 
 from tirls.analysis.counters import stepped_variable
-from tirls.diagnostics import Code, Diagnostic, Edit, Fix, Label, Span, hint, info
+from tirls.diagnostics import Code, Diagnostic, Edit, Fix, Label, Span, info
 from tirls.edsl.host import host
-from tirls.edsl.release import MUTABLE_SCALARS, Release
+from tirls.edsl.release import Release
 from tirls.frontend.values import Function
 from tirls.ir import Block, Expr, For, Node, PrimFunc, Store, Var, visit
 from tirls.parser import nodes
@@ -28,12 +28,12 @@ def refusals(function: Function, func: PrimFunc, first_block: Span | None) -> It
     """`first_block` is where the kernel first uses something that needs `s_tir=True`, if it does."""
     if first_block is None or not isinstance(function.node, nodes.FunctionDef):
         return
-    release = host().dialect.release
-    for decorator in function.node.decorator_list if release >= MUTABLE_SCALARS else ():
+    dialect = host().dialect
+    for decorator in function.node.decorator_list if dialect.needs_s_tir else ():
         callee = decorator.func if type(decorator) is nodes.Call else decorator
         if callee.span.text.endswith("prim_func") and not _keyword(decorator, "s_tir", None):
             yield _unmarked(decorator, decorator.span.through(function.calls), first_block)
-    if release >= _CHECKS_BLOCKS and is_verified(function):
+    if dialect.release >= _CHECKS_BLOCKS and is_verified(function):
         strays: dict[tuple[int, Var], _Stray] = {}
         _find_strays(func.body, {}, None, strays)
         yield from (each.report() for each in strays.values())
@@ -44,17 +44,14 @@ def _keyword(call: nodes.Node, *names: str | None) -> bool:
 
 
 def _unmarked(decorator: nodes.Expression, span: Span, block: Span) -> Diagnostic:
-    """TVM 0.24 has `tirx` too, and no `s_tir`. So it takes a stated release to be sure."""
-    stated, text = host().dialect.stated, span.text
     if type(decorator) is not nodes.Call:
         edit = Edit(Span(span.anchor, span.end, span.end), "(s_tir=True)")
     else:
-        end = span.start + len(text[:-1].rstrip().rstrip(","))
+        end = span.start + len(span.text[:-1].rstrip().rstrip(","))
         edit = Edit(Span(span.anchor, end, end), f"{', ' * bool(decorator.args or decorator.keywords)}s_tir=True")
-    message = f"TVM {stated or f'{MUTABLE_SCALARS} and later'} refuse{'s' * bool(stated)} blocks without `s_tir=True`"
-    fix, related = Fix("Add `s_tir=True`", (edit,), safe=bool(stated)), [Label(block, "this needs it")]
-    report, code = (info, Code.TVM_INCOMPATIBLE) if stated else (hint, Code.RENAMED_API)
-    return report(code, span, message, related=related, fixes=[fix])
+    message = f"TVM {host().dialect.release} refuses blocks in a kernel that lacks `s_tir=True`"
+    fix, label = Fix("Add `s_tir=True`", (edit,), safe=True), Label(block, "this needs it")
+    return info(Code.TVM_INCOMPATIBLE, span, message, related=[label], fixes=[fix])
 
 
 class _Stray:

@@ -75,11 +75,11 @@ def bound_names(*roots: nodes.Node) -> set[str]:
                 names.add(node.name)
                 continue
             case nodes.Assign():
-                names.update(*map(_stored, node.targets))
+                names.update(*map(stored_names, node.targets))
             case nodes.AugAssign() | nodes.AnnAssign() | nodes.For() | nodes.NamedExpr():
-                names |= _stored(node.target)
+                names |= stored_names(node.target)
             case nodes.WithItem(optional_vars=nodes.Expression() as target):
-                names |= _stored(target)
+                names |= stored_names(target)
             case nodes.Alias():
                 names.add(node.asname or node.name.partition(".")[0])
             case nodes.Invalid():
@@ -90,11 +90,11 @@ def bound_names(*roots: nodes.Node) -> set[str]:
     return names
 
 
-def _stored(target: nodes.Expression) -> set[str]:
+def stored_names(target: nodes.Expression) -> set[str]:
     if isinstance(target, nodes.Tuple | nodes.List):
-        return set().union(*map(_stored, target.elts))
+        return set().union(*map(stored_names, target.elts))
     if type(target) is nodes.Starred:
-        return _stored(target.value)
+        return stored_names(target.value)
     return {target.id} if type(target) is nodes.Name else set()
 
 

@@ -49,8 +49,21 @@ def run_uncalled(machine: Machine, path: str) -> None:
         batch = [each for each in batch if each.node not in machine.entered]
         named = {name for each in batch for group in mentions(machine, each.node) for name in group - {each.name}}
         for function in sorted(batch, key=lambda each: each.name in named or each.name == "__init__"):
-            if function.node not in machine.entered and _concerns_tvm(machine, function, set()):
+            if (
+                function.node not in machine.entered
+                and _is_python(function)
+                and _concerns_tvm(machine, function, set())
+            ):
                 _enter_with_guesses(machine, function)
+
+
+def _is_python(function: Function) -> bool:
+    """TVM's `CompareBeforeAfter` makes kernels of a class's functions, which then have no decorator and no `self`."""
+    node = function.node
+    if function.owner is None or not isinstance(node, nodes.FunctionDef) or node.decorator_list:
+        return True
+    first = next(iter((*node.args.posonlyargs, *node.args.args)), node.args.vararg)
+    return first is not None and (first.annotation is None or first.arg == "self")
 
 
 def _concerns_tvm(machine: Machine, function: Function, seen: set[nodes.Node]) -> bool:
