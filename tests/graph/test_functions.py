@@ -212,3 +212,15 @@ def test_a_model_that_cannot_be_exported_is_still_checked():
         mod = Model().export_tvm(spec)
         #     ^^^^^^^^^^^^^^^^^^^^^^^^ info[unsupported]: tirls cannot export the argument `cache`
     """)
+
+
+def test_a_layers_dtype_can_be_changed():
+    program = check("""
+        from tvm.relax.frontend import nn
+        nn.core.set_default_dtype("float64")
+        layers = nn.ModuleList([nn.Linear(3, 2), nn.ReLU()])
+        assert layers[0].weight.dtype == "float64"
+        layers[0].to("float16")
+        layers.export_tvm({"forward": {"x": nn.spec.Tensor((1, 3), "float16")}})
+    """)
+    assert [str(each.dtype) for each in program.entry("forward").graph.params] == ["float16"] * 3

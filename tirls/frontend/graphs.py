@@ -8,7 +8,8 @@ from dataclasses import replace
 
 from tirls.api.graphs.functions import FunctionValue
 from tirls.api.graphs.names import Symbols
-from tirls.api.graphs.values import Held, held, need_type, typed_inputs
+from tirls.api.graphs.types import need_type, typed_inputs
+from tirls.api.graphs.values import Held, held
 from tirls.api.modules import ModuleValue
 from tirls.api.relax.namespace import Dataflow, Outputs, to_result
 from tirls.api.table import Unbuilt

@@ -74,6 +74,8 @@ REFUSED = [
     ("blur", 'sch.decompose_padding("down", L("down", 0))', "must be one store of `T.if_then_else"),
     ("matmul", 'sch.reindex_cache_read("mm", 0, "local", lambda i, j, k: (i + k,))', "to the same place"),
     ("matmul", 'sch.reindex_cache_read("mm", 0, "local", lambda i, j, k: (i, j, k))', "the index map uses `vj`"),
+    ("dense", 'sch.compute_at("relu", L("bias", 0))', "`reverse_compute_at` takes it to its producer"),
+    ("matmul", 'sch.decompose_reduction("mm", L("mm", 2)); sch.cache_read("mm_update", 0, "local")', "`mm_update` updates `C`"),
     ("update", 'sch.cache_write("sum", 0, "local")', "set it in `T.init`, or use `cache_inplace`"),
     ("normalise", 'for each in ("total", "scale"): sch.reverse_compute_at(each, L("shift", 1))', "`S` before the reduction"),
     (

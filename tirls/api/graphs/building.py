@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 from tirls.api.arrays import StaticArray
 from tirls.api.call_check import check_call
+from tirls.api.driver import Timer
 from tirls.api.graphs.functions import entry_of
 from tirls.api.graphs.values import Expr, to_constant
 from tirls.api.runtime import StaticTensor, Tensor
@@ -147,3 +148,28 @@ class Library(ApiObject):
         """tirls does not write a graph as a shared library."""
         if host().runs:
             raise not_supported("tirls cannot write a graph as a shared library; `to_onnx` writes it as a model")
+
+
+class Timed(ApiObject):
+    """What runs compiled graphs, in either dialect."""
+
+    def timed(self, name: object) -> Callable[..., object]:
+        raise NotImplementedError
+
+    @public
+    def time_evaluator(
+        self,
+        func_name: object,
+        dev: object = None,
+        number: object = 10,
+        repeat: object = 1,
+        min_repeat_ms: object = 0,
+        **_: object,
+    ) -> Timer:
+        """A function that makes `number` calls in each of `repeat` rounds, and returns the times."""
+        return Timer(self.timed(func_name), number, repeat, min_repeat_ms)
+
+    @property
+    @public
+    def module(self) -> Self:
+        return self

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Self
 
-from tirls.api.graphs.values import Held, held, presented, to_nested, type_of
+from tirls.api.graphs.types import type_of
+from tirls.api.graphs.values import Held, held, presented, to_nested
 from tirls.api.modules import GraphPart, ModuleValue, Printable
 from tirls.diagnostics import Code, Label, Span
 from tirls.edsl.entry import Entry, EntryKind

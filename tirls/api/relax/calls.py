@@ -6,15 +6,8 @@ import re
 from collections.abc import Callable, Sequence
 
 from tirls.api.graphs.names import Symbols, to_dim, to_extents
-from tirls.api.graphs.values import (
-    Expr,
-    Shape,
-    TensorType,
-    TupleExpr,
-    TupleType,
-    presented,
-    to_value,
-)
+from tirls.api.graphs.types import Shape, TensorType, TupleType
+from tirls.api.graphs.values import Expr, TupleExpr, presented, to_value
 from tirls.api.modules import PrimFuncValue
 from tirls.api.relax.namespace import RELAX, GraphMember, R
 from tirls.api.script.buffers import BufferValue, StmtValue
@@ -127,7 +120,10 @@ def call_dps_packed(func: object, args: object, out_sinfo: object = None, *, out
         return call_tir(kernel, args, stated)
     given = [convert.known(each) for each in _listed(args)]
     if not host().runs or not all(isinstance(each, Expr | int | float | str) for each in given):
-        return _opaque(name, given, stated, " unless `tirls exec` runs the script" * (not host().runs))
+        module = host().state(Symbols).module
+        guess = module and convert.closest(name, module.held.keys() - {name})
+        advice = " unless `tirls exec` runs the script" * (not host().runs)
+        return _opaque(name, given, stated, advice + (f' (did you mean "{guess}"?)' if guess else ""))
 
     def body(passed: list[object]) -> Stmt:
         from tirls.api.te.packed import call_packed

@@ -9,7 +9,8 @@ from tirls.api.graphs import common
 from tirls.api.graphs.functions import FunctionValue
 from tirls.api.graphs.names import Symbols, to_dim, to_extents, typed
 from tirls.api.graphs.passes import Rewritten
-from tirls.api.graphs.values import Expr, Shape, TensorType, by_hand, presented, to_constant, to_nested, to_value
+from tirls.api.graphs.types import Shape, TensorType
+from tirls.api.graphs.values import Expr, by_hand, presented, to_constant, to_nested, to_value
 from tirls.api.modules import PrimFuncValue
 from tirls.api.relax import tensors
 from tirls.api.relax.blocks import computed
@@ -84,6 +85,16 @@ class Tensor(Expr):
         return typed(common.transpose, Tensor)(self, axes or None)
 
 
+class _Defaults:
+    dtype = FLOAT32
+
+
+@MODULES.declare()
+def set_default_dtype(dtype: object) -> None:
+    """The dtype of the parameters that are made from now on without one."""
+    host().state(_Defaults).dtype = convert.to_dtype(dtype)
+
+
 class Parameter(Tensor):
     """Each export makes it an input anew, under the name of its place in the model."""
 
@@ -94,16 +105,42 @@ class Parameter(Tensor):
         self._shape = shape
         self.data: object = None
         self.attrs: dict[str, object] = {}
-        self.renew(name or target_name("parameter").name, FLOAT32 if dtype is None else convert.to_dtype(dtype))
+        self.renew(
+            name or target_name("parameter").name,
+            host().state(_Defaults).dtype if dtype is None else convert.to_dtype(dtype),
+        )
 
     def renew(self, name: str, dtype: DType) -> Input:
         self.value = self.nested = made = Input(name, to_extents(self._shape, "the shape"), dtype)
         return made
 
+    @public
+    def to(self, dtype: object = None) -> None:
+        """Gives it that dtype."""
+        if dtype is not None:
+            self.renew(self.value.name, convert.to_dtype(dtype))
 
-class Layer(ApiObject):
-    """One of the library's own modules."""
 
+class _Library(ApiObject):
+    """What the library's own modules have in common with those of a file."""
+
+    @public
+    def to(self, dtype: object = None) -> None:
+        """Gives all parameters that dtype."""
+        _to(self, dtype)
+
+    @public
+    def named_parameters(self, prefix: object = "") -> list[tuple[str, Parameter]]:
+        """Each parameter, with its name."""
+        return list(_parameters(self, convert.to_str(prefix, "the prefix")))
+
+    @public
+    def export_tvm(self, spec: object, debug: object = False, allow_extern: object = False) -> tuple[object, ...]:
+        """A module with a function for `forward`, and the parameters."""
+        return _export_tvm(self, spec, debug, allow_extern)
+
+
+class Layer(_Library):
     NOUN = "a layer"
     SETTABLE = ("weight", "bias")
 
@@ -132,7 +169,7 @@ class Layer(ApiObject):
     __call__ = forward
 
 
-class ModuleList(list[Any], ApiObject):
+class ModuleList(list[Any], _Library):
     NOUN = "a list of modules"
 
     @public
@@ -144,10 +181,14 @@ class ModuleList(list[Any], ApiObject):
     def escape(self, reason: str) -> None:
         self[:] = [Unknown(reason)]
 
-    def __call__(self, x: object) -> object:
+    @public
+    def forward(self, x: object) -> object:
+        """The result of each module in turn."""
         for module in self:
             x = module(x)
         return x
+
+    __call__ = forward
 
 
 def _parameters(module: object, prefix: str = "", depth: int = 0) -> Iterator[tuple[str, Parameter]]:
@@ -163,6 +204,8 @@ def _parameters(module: object, prefix: str = "", depth: int = 0) -> Iterator[tu
 
 
 def _method(module: object, name: str) -> Callable[..., object]:
+    if isinstance(module, Layer | ModuleList) and name == "forward":
+        return module.forward
     if (found := host().method(module, name)) is None:
         raise fault(Code.UNDEFINED_NAME, f"the model has no method `{name}`")
     return found
@@ -170,8 +213,8 @@ def _method(module: object, name: str) -> Callable[..., object]:
 
 def _to(self: object, dtype: object = None) -> None:
     """Gives all parameters that dtype."""
-    for name, parameter in _parameters(self) if dtype is not None else ():
-        parameter.renew(name, convert.to_dtype(dtype))
+    for _, parameter in _parameters(self):
+        parameter.to(dtype)
 
 
 class _Argument(ApiObject):

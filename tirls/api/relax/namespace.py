@@ -8,21 +8,17 @@ from typing import Self
 from tirls import ir
 from tirls.api.graphs.functions import FunctionValue
 from tirls.api.graphs.names import Operators, Symbols, to_extents
+from tirls.api.graphs.types import Shape, TensorType, TupleType, need_type, typed_inputs
 from tirls.api.graphs.values import (
     Expr,
-    Shape,
-    TensorType,
-    TupleType,
     by_hand,
     declare_class,
-    need_type,
     presented,
     to_constant,
     to_nested,
     to_value,
     tuple_item,
     tuple_of,
-    typed_inputs,
 )
 from tirls.api.modules import Member, ModuleValue
 from tirls.api.script.functions import Decorator, definition_of

@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Self
 
-from tirls.api.driver import Timer
-from tirls.api.graphs.building import BuiltGraph, Library, bound
+from tirls.api.graphs.building import BuiltGraph, Library, Timed, bound
 from tirls.api.graphs.functions import FunctionValue
 from tirls.api.modules import ModuleValue
 from tirls.api.relax.namespace import RELAX
@@ -76,7 +75,7 @@ def build(
     return executable(mod, target, params)
 
 
-class Machine(ApiObject):
+class Machine(Timed):
     NOUN = "a virtual machine"
 
     def __init__(self, built: Executable) -> None:
@@ -112,25 +111,8 @@ class Machine(ApiObject):
         """What `invoke_stateful` has computed."""
         return self._results.get(self[func_name], Unknown("a call's result"))
 
-    @public
-    def time_evaluator(
-        self,
-        func_name: object,
-        dev: object = None,
-        number: object = 10,
-        repeat: object = 1,
-        min_repeat_ms: object = 0,
-        **_: object,
-    ) -> Timer:
-        """A function that makes `number` calls in each of `repeat` rounds, and returns the times."""
-        return Timer(
-            self.invoke_stateful if func_name == "invoke_stateful" else self[func_name], number, repeat, min_repeat_ms
-        )
-
-    @property
-    @public
-    def module(self) -> Self:
-        return self
+    def timed(self, name: object) -> Callable[..., object]:
+        return self.invoke_stateful if name == "invoke_stateful" else self[name]
 
 
 @RELAX.declare("VirtualMachine")

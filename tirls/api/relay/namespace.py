@@ -6,20 +6,17 @@ from tirls.api.graphs.building import bound
 from tirls.api.graphs.functions import FunctionValue, free_inputs, main_function, to_inputs
 from tirls.api.graphs.names import Operators, to_extents
 from tirls.api.graphs.passes import declare_passes
+from tirls.api.graphs.types import TensorType, TupleType, need_type, typed_inputs
 from tirls.api.graphs.values import (
     Expr,
     Held,
-    TensorType,
-    TupleType,
     by_hand,
     declare_class,
-    need_type,
     presented,
     to_constant,
     to_nested,
     tuple_item,
     tuple_of,
-    typed_inputs,
 )
 from tirls.api.table import Namespace
 from tirls.api.transform import TRANSFORM, pass_context

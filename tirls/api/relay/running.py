@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, Self
 
-from tirls.api.driver import Timer
-from tirls.api.graphs.building import BuiltGraph, Library, bound, need_fit
+from tirls.api.graphs.building import BuiltGraph, Library, Timed, bound, need_fit
 from tirls.api.graphs.functions import main_function
 from tirls.api.graphs.values import Held
 from tirls.api.relay.namespace import BUILDING, RELAY
@@ -86,7 +85,7 @@ class Factory(Library):
     params, graph_json = property(get_params), property(get_graph_json)
 
 
-class Runner(ApiObject):
+class Runner(Timed):
     """Holds a graph's inputs and outputs between calls. An input that was never set is zero."""
 
     NOUN = "a graph executor"
@@ -108,6 +107,9 @@ class Runner(ApiObject):
         return ApiFunction(str(name), getattr(self, str(name)))
 
     __iter__ = None
+
+    def timed(self, name: object) -> Callable[..., object]:
+        return self.run
 
     def _param(self, key: object) -> Input:
         params = self._built.graph.params
@@ -175,19 +177,6 @@ class Runner(ApiObject):
         return len(self._built.graph.params)
 
     @public
-    def time_evaluator(
-        self,
-        func_name: object,
-        dev: object = None,
-        number: object = 10,
-        repeat: object = 1,
-        min_repeat_ms: object = 0,
-        **_: object,
-    ) -> Timer:
-        """A function that runs the graph `number` times in each of `repeat` rounds, and returns the times."""
-        return Timer(self.run, number, repeat, min_repeat_ms)
-
-    @public
     def benchmark(
         self,
         device: object,
@@ -200,11 +189,6 @@ class Runner(ApiObject):
         """The times of `repeat` rounds of `number` runs."""
         self.set_input(None, None, **inputs)
         return self.time_evaluator(func_name, device, number, repeat, min_repeat_ms or 0)()
-
-    @property
-    @public
-    def module(self) -> Self:
-        return self
 
 
 @RELAY.declare()

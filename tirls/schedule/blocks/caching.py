@@ -125,15 +125,16 @@ def cache_read(state: State, number: int, buffer: Buffer, memory: str, consumers
     if writes and (early := _before_all(reads, writes)) and _chosen(state, scope, early, [number]):
         reads, writes = early, []  # the block reads what the buffer held at first
     if writes:
+        own = next((each for each in writers if each.node is state.nodes[number]), None)
+        if own and (len(writers) > 1 or all(each.place.order < own.place.end for each in reads)):
+            message = f"{called(own.node)} updates {called(buffer)}, so a copy would go stale"
+            raise Refusal(f"{message}; choose another of its inputs, or use `cache_inplace`", [pointing_at(own.node)])
         if not writers:
             raise Refusal(f"{called(buffer)} is written outside any block", [where(scope, writes[0])])
         dataflow.require_only_writer(writers[0], [buffer])
         reads = [each for each in reads if each.place.order >= writers[0].place.end]
     reads = _chosen(state, scope, reads, consumers) if consumers else reads
     if not reads:
-        if writers and writers[0].node is state.nodes[number]:
-            message = f"{called(writers[0].node)} writes {called(buffer)} too, so only later blocks could use a copy"
-            raise Refusal(f"{message}, and none reads it; choose another buffer, or use `cache_inplace`")
         raise Refusal(f"no block that is meant to use the copy reads {called(buffer)} after it is written")
     if writes:
         level, first = _meeting(writers[0], reads[0].place)

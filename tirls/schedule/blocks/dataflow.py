@@ -147,12 +147,14 @@ def is_output(block: BlockAt, buffer: Buffer) -> bool:
     return buffer not in block.scope.block.allocs
 
 
-def require_intermediate(block: BlockAt, action: str) -> None:
+def require_intermediate(block: BlockAt, action: str, instead: str = "") -> None:
+    """`instead` is the step that moves a consumer in the like way."""
     for buffer in outputs_of(block):
         if is_output(block, buffer):
+            advice = f"; `{instead}` takes it to its producer" if instead and producers_of(block) else ""
             raise Refusal(
                 f"{called(block.node)} cannot be {action}: it writes {called(buffer)}, an output, "
-                "all of which must be computed and stored",
+                f"all of which must be computed and stored{advice}",
                 [pointing_at(buffer)],
             )
 

@@ -54,7 +54,7 @@ def compute_inline(state: State, number: int, span: Span) -> Outcome:
     node, scope = block.node, block.scope
     dataflow.require_pipeline(scope)
     dataflow.require_spatial(block, "inlined")
-    dataflow.require_intermediate(block, "inlined")
+    dataflow.require_intermediate(block, "inlined", "reverse_compute_inline")
     dataflow.require_self_describing(block)
     require_steady_inputs(block)
     store = _only_store(node, _after_init(node), "inlined")

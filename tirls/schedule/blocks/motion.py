@@ -40,7 +40,7 @@ class _Manner(Enum):
 def compute_at(state: State, number: int, var: Var, keep_units: bool, index: int, span: Span) -> Outcome:
     """The block computes, in each iteration of the loop, the box that its consumers there read."""
     block, loop = _movable(state, number, var)
-    dataflow.require_intermediate(block, "computed at a loop")
+    dataflow.require_intermediate(block, "computed at a loop", "reverse_compute_at")
     shared = {each.var for each in block.loops}
     if not shared.isdisjoint(each.var for each in loop.place.loops(0)) and (clash := shared_cell(block)):
         raise Refusal(f"{clash}, so it must stay beside the reads of each", [pointing_at(block.node)], on_sizes=True)
