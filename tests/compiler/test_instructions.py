@@ -213,3 +213,14 @@ def test_a_kernel_for_scalable_vectors_runs_with_the_shortest(target):
     """)
     loaded.build(target=target)(a := np.arange(10, dtype="float32"), b := np.zeros(10, "float32"))
     np.testing.assert_array_equal(b, 2 * a)
+
+
+def test_calls_by_name_take_the_result_type_and_a_string_node():
+    loaded = check("""
+        @T.prim_func
+        def main(A: T.Buffer((4,), "int32")):
+            A[0:2] = T.call_intrin("int32x2", "tirx.vectorhigh", A[0:4])
+            A[3] = T.Call("int32", "tirx.call_extern", [T.StringImm("abs"), A[3]])
+    """)
+    loaded.build()(a := np.array([1, 2, 3, -4], "int32"))
+    assert a.tolist() == [3, -4, 3, 4]

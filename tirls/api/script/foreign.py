@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from tirls.api.calling import checked_call
-from tirls.api.script.lowered import call_arguments, unsupported_call
+from tirls.api.script.lowered import call_arguments, function_name, unsupported_call
 from tirls.api.script.namespace import T
 from tirls.api.table import ApiFunction
 from tirls.edsl import convert, functions
@@ -23,7 +23,7 @@ from tirls.ir.intrinsics import FLOAT_BINARY, FLOAT_UNARY
 
 
 def _foreign(op: str, dtype: object, name: object, args: tuple[object, ...]) -> PrimExpr:
-    operands = call_arguments((symbol := convert.to_str(name, "the function's name"), *args))
+    operands = call_arguments((symbol := function_name(name), *args))
     if symbol == "__dp4a" and len(args) == 3:
         return cast(dp4a(*args), dtype)
     return PrimExpr(Call(convert.to_dtype(dtype), op, operands, span=here()))
@@ -67,12 +67,18 @@ def call_intrin(
     name = convert.to_str(func_name, "the function's name").rpartition(".")[2]
     if name == "prefetch":
         return PrimExpr(build.literal(0, here()))
+    if name == "reinterpret" and len(args) == 1 and isinstance(dtype, str) and isinstance(args[0], PrimExpr):
+        wanted, given = convert.to_dtype(dtype), args[0].node.dtype
+        if wanted.scalar is given.scalar and wanted.lanes < given.lanes:  # as TVM's ARM schedules do
+            return unsupported_call("a `reinterpret` that drops lanes", wanted, args)
     function = T.members[name].value if name in T.members else None
     if not isinstance(function, ApiFunction):
         return unsupported_call(f"the intrinsic `{func_name}`", convert.to_dtype(dtype), args)
     typed = function.dtype_keyword == "first" or name == "undef"
     options = {"dtype": dtype} if name.startswith(("tvm_call_packed", "tvm_struct_get")) else {}
     result = checked_call(function.__wrapped__, function.label, (dtype, *args) if typed else args, options)
+    if result is None:
+        return PrimExpr(build.literal(0, here()))
     return cast(result, dtype) if isinstance(result, PrimExpr) and result.node.dtype is not VOID else result
 
 

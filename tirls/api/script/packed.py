@@ -9,7 +9,7 @@ from tirls.api.script import structures
 from tirls.api.script.blocks import RootFrame
 from tirls.api.script.buffers import BufferValue, pointer_into, to_pointer
 from tirls.api.script.builder import Builder, builder
-from tirls.api.script.lowered import call_arguments, launched, named, unsupported_call
+from tirls.api.script.lowered import call_arguments, function_name, launched, named, unsupported_call
 from tirls.api.script.namespace import T
 from tirls.api.script.structures import (
     PADDING,
@@ -108,7 +108,7 @@ def _pack(stack: PrimExpr, position: int, given: object, value: Expr) -> None:
 
 def _packed_call(name: object, args: Sequence[object], dtype: object, *, is_lowered: bool = False) -> PrimExpr:
     """It is a subroutine of its own, so that it runs only where the expression is evaluated."""
-    symbol, result = convert.to_str(name, "the function's name"), annotated_type(convert.known(dtype)) or INT32
+    symbol, result = function_name(name), annotated_type(convert.known(dtype)) or INT32
     given = [structures.as_tensor(each) if isinstance(each, BufferValue) else each for each in args]
     nodes, result = [to_argument(each) for each in given], INT32 if result is VOID else result
     if (unknown := vague(*nodes, dtype=result)) is not None:
