@@ -6,5 +6,5 @@ an `Outcome`, or raises `Refusal`. Its preconditions are TVM's, and where those 
     state, edits            the function, handles, and the one way to change it
     dataflow, boxes         who touches what; the box that a loop body touches, and loops over such a box
     inverse, reducers       undoing an index map; reading a reduction
-    legality                dependences between iterations
+    legality, readiness     dependences between iterations; whether a block that has moved finds its inputs
 """
