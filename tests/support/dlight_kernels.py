@@ -37,6 +37,7 @@ def _rms_norm_of(a, w):
 KERNELS = {
     "matmul": (_matmul, ("float32", 37, 50, 21), np.matmul),
     "matmul_symbolic": (_matmul, ("float16", "n", 128, 64), np.matmul),
+    "tensor_cores_symbolic": (_matmul, ("float16", "n", 256, 128, True), lambda a, b: a @ b.T),
     "gemv": (_matmul, ("float16", 1, 64, 1024, True), lambda a, b: a @ b.T),
     "gemv_symbolic": (_matmul, ("float32", 1, "n", 512, True), lambda a, b: a @ b.T),
     "gemv_by_columns": (_matmul, ("float32", 1, 256, 512), np.matmul),
@@ -60,7 +61,7 @@ def main(folder):
     rules = (gpu.Matmul, gpu.GEMV, gpu.Reduction, gpu.RMSNorm, gpu.GeneralReduction, gpu.Fallback)
     for name, (make, arguments, _) in KERNELS.items():
         tensors = make(te, topi, *(te.var("n") if each == "n" else each for each in arguments))
-        with tvm.target.Target("cuda"):
+        with tvm.target.Target({"kind": "cuda", "arch": "sm_80" if "tensor_cores" in name else "sm_60"}):
             schedule = dlight.ApplyDefaultSchedule(*(rule() for rule in rules))
             module = schedule(tvm.IRModule({"main": te.create_prim_func(tensors)}))
         (folder / f"{name}.py").write_text(module["main"].script().replace("# from ", "from ") + "\n")

@@ -59,7 +59,7 @@ class FakeDriver:
         return b"Fake GPU".ljust(length, b"\0")
 
     def _cuDeviceGetAttribute(self, attribute, device):
-        return self.capability
+        return 0 if attribute.name.endswith("MINOR") else self.capability
 
     def _cuDevicePrimaryCtxRetain(self, device):
         return real.CUcontext(1)

@@ -36,3 +36,4 @@ def assemble(ptx, folder):
 
 def compile_c(text, folder):
     _tool(folder, "kernel.cu", text, "nvcc", "-arch=sm_90", "-ptx")
+    return (folder / "kernel.ptx").read_text(encoding="utf-8")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 
+from tirls.analysis.atomics import Atomic
 from tirls.analysis.memory import Access, Escape, Memory, Origin, Pointer, View
 from tirls.analysis.scope import GuardKind, Scope
 from tirls.analysis.sites import BlockSite, Division, Survey
@@ -224,6 +225,8 @@ class Evaluation(ABC):
                 if not self.call(expr, scope):
                     self._visit_all((each for each in expr.args if each.dtype is HANDLE), scope)
             case _:
+                if (atomic := Atomic.of(expr)) and type(cell := atomic.pointer) is Address:
+                    self._access(Load(cell.buffer.dtype, cell.buffer, cell.indices, span=cell.span), scope)
                 self._visit_all(operands(expr), scope)
 
     def _visit_if(self, expr: Expr, condition: Expr, outcome: bool, scope: Scope) -> None:

@@ -28,6 +28,7 @@ REDUCER, TERMS = "reducer", "reduced_terms"
 """On a block whose operation is known: a `Reducer`, and what it combines the block's cells with."""
 
 DYNAMIC = "shared.dyn"
+FENCE = "cuda.thread_fence"  # a `Call` without arguments
 
 
 def is_launched(node: Node | None) -> TypeGuard[For]:
@@ -72,7 +73,7 @@ def is_local(buffer: Buffer) -> bool:
 
 
 def is_foreign(buffer: Buffer) -> bool:
-    """Whether it is in a memory that tirls does not know, such as a tensor core's fragments."""
+    """Whether it is in a memory that plain accesses cannot reach, such as a tensor core's fragments."""
     return not (is_shared(buffer) or is_local(buffer) or buffer.scope in ("global", ""))
 
 
@@ -176,9 +177,9 @@ def iterations(loops: Sequence[For]) -> int | None:
     return None if None in extents else prod(each or 0 for each in extents)
 
 
-def barrier(span: Span) -> Stmt:
-    scope = ir.StringImm(ir.HANDLE, "shared", span=span)
-    return ir.Evaluate(ir.Call(ir.VOID, "tvm_storage_sync", (scope,), span=span), span=span)
+def barrier(span: Span, scope: str = "shared") -> Stmt:
+    name = ir.StringImm(ir.HANDLE, scope, span=span)
+    return ir.Evaluate(ir.Call(ir.VOID, "tvm_storage_sync", (name,), span=span), span=span)
 
 
 def barrier_scope(node: Node) -> str | None:

@@ -6,6 +6,7 @@ from collections import Counter
 from typing import TypeAlias
 
 from tirls import ir
+from tirls.analysis.matrices import WARP_MULTIPLY
 from tirls.analysis.reductions import reads_from
 from tirls.analysis.threads import Launch, bodies, is_shared, is_warp_call, nested, operands, tags_of
 from tirls.ir import Expr, Stmt, Var, build
@@ -17,6 +18,11 @@ Causes: TypeAlias = frozenset[Expr]
 
 _NONE: Causes = frozenset()
 _NARROWING = frozenset({*build.DIVISIONS, ir.BinaryOp.SHR, ir.BinaryOp.BIT_AND})
+
+
+def _is_product(value: Expr) -> bool:
+    """Of tensor cores, which add it to what was there."""
+    return type(value) is ir.Call and value.op == WARP_MULTIPLY
 
 
 class Variation:
@@ -37,7 +43,11 @@ class Variation:
         self._control: dict[int, Causes] = {}  # by a statement's id: of whether, and how often, it runs
         self._exits: dict[int, Causes] = {}  # by a loop's id: of the jumps that leave it
         self._known: dict[int, Causes] = {}
-        stores = (each for each in nested(launch.body) if type(each) is ir.Store)
+        stmts = list(nested(launch.body))
+        sums = {each.var for each in stmts if type(each) is ir.Bind and _is_product(each.value)}
+        stores = (
+            each for each in stmts if type(each) is ir.Store and not (type(each.value) is Var and each.value in sums)
+        )
         self._restarts = Counter(each.buffer.data for each in stores if not reads_from(each.value, [each]))
         self._changed = True
         while self._changed:

@@ -7,15 +7,19 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from tirls.checks.gpu import check_bindings, check_limits, check_threads
+from tirls.analysis.matrices import is_piece
+from tirls.checks.gpu import check_bindings, check_limits, check_matrix_accesses, check_matrix_calls, check_threads
+from tirls.compiler.gpu.instructions import capability_of
 from tirls.compiler.gpu.nvvm import GpuModule
 from tirls.compiler.gpu.passes import GPU_PASSES
+from tirls.compiler.gpu.pieces import in_one_warp
 from tirls.compiler.llvm.listing import render
 from tirls.compiler.passes import Lowering, Pass, Report, run_passes
 from tirls.compiler.passes.rewriting import facts_of
 from tirls.diagnostics import Code, Diagnostic, Severity
 from tirls.ir import Hole, PrimFunc, visit
 from tirls.pipeline.backend import Backend, Kernel, Listing, Locate, Written
+from tirls.pipeline.compilation import NotCompilable
 
 _FORMS = {".ptx": "ptx", ".cu": "cuda", ".ll": "llvm"}
 
@@ -31,6 +35,8 @@ def _followed_by(step: Pass, check: Callable[[PrimFunc], Iterable[Diagnostic]]) 
 
 
 _CHECKS: dict[str, Callable[[PrimFunc], Iterable[Diagnostic]]] = {
+    "release-windows": lambda func: check_matrix_calls(func, facts_of(func)),
+    "expand-matrices": check_matrix_accesses,
     "insert-barriers": check_threads,
     "lower-allreduce": lambda func: check_limits(func, facts_of(func)),
 }
@@ -46,6 +52,8 @@ class Cuda(Backend):
     @staticmethod
     def check(func: PrimFunc) -> Sequence[Diagnostic]:
         """A function that will not be compiled is still lowered as far as the checks of its threads and limits."""
+        if is_piece(func):
+            return list(check_bindings(in_one_warp(func), facts_of(func)))
         found = list(check_bindings(func, facts_of(func)))
         is_partial = any(each.code is Code.UNSUPPORTED for each in found) or any(visit.find(func, Hole))
         if is_partial and not any(each.severity is Severity.ERROR for each in found):
@@ -54,6 +62,8 @@ class Cuda(Backend):
 
     @cached_property
     def lowering(self) -> Lowering:
+        if is_piece(self.func):  # what its arguments hold, and how many warps share them, is its user's affair
+            return run_passes(in_one_warp(self.func), GPU_PASSES)
         return run_passes(self.func, _PASSES)
 
     @cached_property
@@ -82,8 +92,10 @@ class Cuda(Backend):
     def kernel(self) -> Kernel:
         from tirls.compiler.gpu.driver import Device, NoGpu
 
+        if is_piece(self.func):
+            raise NotCompilable("its arguments are on the chip, where no host can pass them; give it to `tensorize`")
         try:
-            device = Device()
+            device = Device(capability_of(self.lowering.func))
         except NoGpu as reason:
             from tirls.compiler.gpu.emulation import Emulator
 

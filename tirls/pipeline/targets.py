@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib
 
+from tirls.analysis.matrices import is_matrix_call
 from tirls.edsl.entry import Entry
 from tirls.ir import Buffer, For, PrimFunc, visit
 from tirls.pipeline.backend import Backend
@@ -42,6 +43,6 @@ def implied_target(func: PrimFunc) -> str:
     for node in visit.walk(func):
         if isinstance(node, Buffer) and node.scope in _VTA_SCOPES:
             return "vta"
-        if isinstance(node, For) and node.thread.startswith(("blockIdx", "threadIdx")):
+        if (isinstance(node, For) and node.thread.startswith(("blockIdx", "threadIdx"))) or is_matrix_call(node):
             target = "cuda"
     return target

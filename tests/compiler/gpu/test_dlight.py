@@ -27,6 +27,7 @@ def folder(tmp_path_factory):
 def test_clean_and_right(folder, name):
     program = tirls.load(folder / f"{name}.py")
     assert "thread_binding" in program.text
+    assert ("tvm_mma_sync" in program.text) == ("tensor_cores" in name)
     assert [each for each in program.diagnostics if each.severity != "hint"] == []
     kernel, params = program.build("main", target="cuda"), program.entry("main").func.params
     for size in (1, 45, 300) if "symbolic" in name else (0,):

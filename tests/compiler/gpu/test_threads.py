@@ -328,6 +328,7 @@ def test_lanes_that_have_parted_meet_again():
     assert (out[2] == 0xFFFFFFFF).all()
 
 
+@pytest.mark.usefixtures("on_the_cpu")
 def test_a_kernel_that_would_hang_raises():
     with pytest.raises(KernelError, match="would hang"):
         run(

@@ -10,6 +10,7 @@ from tirls.edsl.host import host
 from tirls.edsl.objects import ApiObject, bad_argument, fault, not_supported, public
 from tirls.edsl.unknown import Unknowable, Unknown
 from tirls.ir import Buffer, Hole, visit
+from tirls.schedule.blocks.shipped import shipped
 from tirls.schedule.blocks.tensorize import Intrinsic
 
 _LIKENESS = 2  # a name that differs from a registered one in no more characters is a slip
@@ -53,14 +54,14 @@ def to_intrinsic(value: object) -> Intrinsic:
     found = convert.known(_registry().get(name))
     if isinstance(found, TensorIntrinValue):
         return Intrinsic(name, found.desc.node, found.impl.node)
+    if built_in := shipped(name, span):
+        return built_in
     guess = convert.closest(name, _registry())
     if guess and span.text[1:-1] == name and len(set(name) ^ set(guess)) + abs(len(name) - len(guess)) <= _LIKENESS:
         fix = Fix(f'Change to "{guess}"', (Edit(span, span.text.replace(name, guess)),))
         message = f'no intrinsic "{name}" is registered; did you mean "{guess}"?'
         raise fault(Code.INVALID_SCHEDULE, message, span, fixes=[fix])
-    raise not_supported(
-        f'this file registers no intrinsic "{name}", and tirls does not have those that TVM ships', span
-    )
+    raise not_supported(f'this file registers no intrinsic "{name}", and tirls has only some that TVM ships', span)
 
 
 class TensorIntrinClass(ApiClass):

@@ -6,6 +6,7 @@ import math
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass, replace
 
+from tirls.analysis.matrices import FRAGMENT_SCOPES
 from tirls.api.attrs import to_attrs
 from tirls.api.calling import checked_call
 from tirls.api.script.blocks import BlockFrame, enclosing_block
@@ -20,7 +21,22 @@ from tirls.edsl.objects import ApiObject, bad_argument, fault, not_supported
 from tirls.edsl.release import TIRX
 from tirls.edsl.unknown import Unknowable, Unknown
 from tirls.edsl.value import PrimExpr, is_scalar, to_offset, to_shape
-from tirls.ir import FLOAT32, HANDLE, Allocate, Attrs, Buffer, Declare, DType, Expr, Match, PrimFunc, Var, build, visit
+from tirls.ir import (
+    FLOAT32,
+    HANDLE,
+    INT32,
+    Allocate,
+    Attrs,
+    Buffer,
+    Declare,
+    DType,
+    Expr,
+    Match,
+    PrimFunc,
+    Var,
+    build,
+    visit,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -262,13 +278,13 @@ def match_buffer(
     builder()  # in a function that is not a kernel, a parameter is not known to be one
     described = Layout(shape, "float32" if dtype is None else dtype, strides, elem_offset, scope, tiling=layout)
     if isinstance(param, PrimExpr) and type(param.node) is Var:
-        return _match_parameter(param, param.node, described)
+        return _match_parameter(param, param.node, _with_offset(described))
     region = to_region(param)
     owner = enclosing_block("a window", or_root=True)
     if shape is None:
         described = replace(described, shape=[PrimExpr(each.extent) for each in region.ranges])
     described = replace(described, dtype=region.buffer.dtype if dtype is None else dtype, scope=region.buffer.scope)
-    window = described.buffer(target_name("window"))
+    window = _with_offset(described).buffer(target_name("window"))
     source = Label(region.buffer.span, f"`{region.buffer.name}` is declared here")
     if window.node.dtype is not region.buffer.dtype and not window.is_vague:
         message = f"the window is {window.node.dtype}, but `{region.buffer.name}` is {region.buffer.dtype}"
@@ -283,6 +299,13 @@ def match_buffer(
         builder().open(inner := BlockFrame(window.node.name))
         inner.matches.append(match)
     return window
+
+
+def _with_offset(layout: Layout) -> Layout:
+    """Other windows start at their `data`. A fragment has no address, and is picked by its window's offset."""
+    if layout.elem_offset is not None or convert.to_name(layout.scope, "") not in FRAGMENT_SCOPES:
+        return layout
+    return replace(layout, elem_offset=PrimExpr(Var(INT32, "offset", span=here())))
 
 
 def _match_parameter(param: PrimExpr, handle: Var, layout: Layout) -> BufferValue:

@@ -3,3 +3,5 @@
 from tirls.api.table import Namespace
 
 T = Namespace("T")
+CUDA = Namespace("T.cuda")
+T.define("cuda", CUDA, "CUDA's own operations.", since="0.25")

@@ -10,7 +10,6 @@ from tirls.analysis.threads import BLOCK_TAGS, DEVICE_ENTRY, THREAD_TAGS, WARP, 
 from tirls.api.script import loops, lowered
 from tirls.api.script.builder import Frame, builder
 from tirls.api.script.namespace import T
-from tirls.api.table import Namespace
 from tirls.diagnostics import Code, Span
 from tirls.edsl import convert
 from tirls.edsl.host import here, host, target_name
@@ -317,19 +316,3 @@ def _tag(value: object) -> str | None:
     if not tags or tags[0] not in THREAD_TAGS:
         raise bad_argument(value, "a reduction runs over variables that are bound to threadIdx")
     return tags[0]
-
-
-CUDA = Namespace("T.cuda")
-T.define("cuda", CUDA, "CUDA's own operations. tirls has its barriers.", since="0.25")
-
-
-@CUDA.declare()
-def cta_sync() -> PrimExpr:
-    """A barrier: every thread of the block waits here for the others."""
-    return lowered.tvm_storage_sync("shared")
-
-
-@CUDA.declare()
-def warp_sync() -> PrimExpr:
-    """A barrier for the lanes of a warp."""
-    return lowered.tvm_storage_sync("warp")

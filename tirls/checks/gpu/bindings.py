@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 
 from tirls import ir
+from tirls.analysis.atomics import Atomic
+from tirls.analysis.matrices import FRAGMENT_SCOPES, has_matrix_calls, is_matrix_call
 from tirls.analysis.regions import Survey
 from tirls.analysis.threads import (
     bodies,
@@ -32,7 +34,7 @@ def check_bindings(func: PrimFunc, facts: Facts) -> Iterator[Diagnostic]:
 
 
 def _foreign_scopes(func: PrimFunc) -> Iterator[Diagnostic]:
-    seen = set()
+    seen = set(FRAGMENT_SCOPES if has_matrix_calls(func.body) else ())
     for buffer in find(func, Buffer):
         if is_foreign(buffer) and buffer.scope not in seen:
             seen.add(buffer.scope)
@@ -54,8 +56,12 @@ def _host(stmt: Stmt, facts: Facts, tables: set[Var], told: set[object], loop: F
                 yield _unbound(node, loop)
         elif type(node) is ir.Invoke and not launch:
             yield unsupported(node.span, "tirls cannot compile a call of a subroutine outside a GPU kernel")
-        elif is_collective(node) and not launch and id(loop or stmt) not in told:
-            yield unsupported(node.span, "this is outside every GPU kernel, where there are no threads to wait for")
+        elif (
+            (is_collective(node) or is_matrix_call(node) or Atomic.of(node))
+            and not launch
+            and id(loop or stmt) not in told
+        ):
+            yield unsupported(node.span, "this is outside every GPU kernel, where there are no threads to work with")
     if launch is None:
         if loop is None and type(stmt) is For and not any(map(starts_kernel, nested(stmt))):
             loop = stmt

@@ -14,6 +14,7 @@ from tirls.checks.gpu.wording import thread
 from tirls.checks.judge import Fault, Judge
 from tirls.diagnostics import Code, Diagnostic, Label, Span
 from tirls.ir import Expr, Var, build
+from tirls.ir.intrinsics import SHUFFLES
 from tirls.ir.visit import substitute
 
 
@@ -60,6 +61,8 @@ def _awaited(launch: Launch, meeting: Meeting, twins: dict[Var, Var]) -> tuple[s
     same_warp = build.eq(build.floordiv(mine, WARP), build.floordiv(theirs, WARP))
     everyone = build.all_of((), span)
     if isinstance(what, ir.Call):
+        if what.op not in SHUFFLES:
+            return "matrix operation", same_warp
         if type(mask := what.args[0]) is not ir.IntImm:
             return None
         lane = build.floormod(theirs, WARP)

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from tirls import ir
 from tirls.analysis import Access, Loop, Survey
+from tirls.analysis.matrices import WARP_LOAD, WARP_MULTIPLY
 from tirls.analysis.threads import Allreduce, barrier_scope, is_launched, operands
 from tirls.ir import Expr, Stmt, Var, build
 from tirls.ir.intrinsics import SHUFFLES
@@ -17,7 +18,7 @@ from tirls.ir.visit import Rewriter, substitute, walk
 
 @dataclass(frozen=True, slots=True)
 class Meeting:
-    """`what` is a barrier, a shuffle, a reduction, or a statement of unknown code, which may hold a barrier."""
+    """`what` is a barrier, a warp's instruction, a reduction, or unknown code, which may hold a barrier."""
 
     what: Stmt | ir.Call
     access: Access
@@ -45,8 +46,8 @@ class Marker(Rewriter):
     def stmt(self, stmt: Stmt) -> Stmt:
         if barrier_scope(stmt) or Allreduce.of(stmt) or (type(stmt) is ir.Evaluate and type(stmt.value) is ir.Hole):
             return ir.seq([self._mark(stmt), stmt], stmt.span)
-        shuffles = [each for each in walk(*operands(stmt)) if type(each) is ir.Call and each.op in SHUFFLES]
-        marks = [self._mark(each) for each in shuffles]
+        calls = (each for each in walk(*operands(stmt)) if type(each) is ir.Call)
+        marks = [self._mark(each) for each in calls if each.op in SHUFFLES or each.op in (WARP_LOAD, WARP_MULTIPLY)]
         stmt = self.descend_stmt(stmt)
         stmt = stmt.replace(kind=ir.LoopKind.SERIAL) if is_launched(stmt) else stmt
         return ir.seq([*marks, stmt], stmt.span) if marks else stmt

@@ -13,8 +13,6 @@ from typing import Any
 
 from tirls.compiler.errors import KernelError
 
-_OLDEST = 7  # the major compute capability that the PTX needs
-
 
 class NoGpu(Exception):
     """The message says why there is none to run on."""
@@ -23,8 +21,8 @@ class NoGpu(Exception):
 class Device:
     """The first GPU, with its primary context, which other libraries in the process share. Addresses are integers."""
 
-    def __init__(self) -> None:
-        """Raises `NoGpu`."""
+    def __init__(self, least: int) -> None:
+        """Raises `NoGpu`, also if its compute capability is below a tenth of `least`."""
         try:
             found = None if "cuda" in sys.modules else find_spec("cuda")
             if found is not None and found.submodule_search_locations is None:
@@ -36,9 +34,10 @@ class Device:
             self._call("cuInit", 0)
             device = self._call("cuDeviceGet", 0)
             self.name = self._call("cuDeviceGetName", 256, device).partition(b"\0")[0].decode(errors="replace")
-            major = self._api.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-            if self._call("cuDeviceGetAttribute", major, device) < _OLDEST:
-                raise NoGpu(f"the {self.name} is older than compute capability {_OLDEST}.0")
+            names = (f"CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_{part}" for part in ("MAJOR", "MINOR"))
+            keys = (getattr(self._api.CUdevice_attribute, name) for name in names)
+            if tuple(self._call("cuDeviceGetAttribute", key, device) for key in keys) < divmod(least, 10):
+                raise NoGpu(f"the {self.name} is older than compute capability {least / 10}")
             self._context = self._call("cuDevicePrimaryCtxRetain", device)
         except KernelError as refused:
             raise NoGpu(f"no GPU is available ({refused})") from None

@@ -83,10 +83,13 @@ class Launcher:
         """The kernels, from the code for arrays that are aligned and apart, or from that for any."""
         if trusting not in self._versions:
             device = self._device
-            module = device.load(with_deep_stack(lambda: ptx(GpuModule.of(self._host, trusting=trusting)).text))
+            module = device.load(self._code(trusting=trusting))
             weakref.finalize(self, _unload, device, module).atexit = False
             self._versions[trusting] = {each.symbol: device.function(module, each.symbol) for each in self._kernels}
         return self._versions[trusting]
+
+    def _code(self, *, trusting: bool) -> str:
+        return with_deep_stack(lambda: ptx(GpuModule.of(self._host, trusting=trusting)).text)
 
     def _allocate(self, values: Sequence[int]) -> int:
         place, size = values

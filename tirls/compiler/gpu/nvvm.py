@@ -7,8 +7,11 @@ from dataclasses import dataclass, field
 from math import gcd
 
 from tirls import ir
+from tirls.analysis.atomics import Atomic
 from tirls.analysis.linear import linear
-from tirls.analysis.threads import BLOCK_TAGS, LARGEST_EXTENTS, WARP, barrier_scope, is_shared, size_in_bytes
+from tirls.analysis.matrices import WARP_LOAD, is_warp_instruction
+from tirls.analysis.threads import BLOCK_TAGS, FENCE, LARGEST_EXTENTS, WARP, barrier_scope, is_shared, size_in_bytes
+from tirls.compiler.gpu.instructions import OLDEST, Assembly, capability_of
 from tirls.compiler.gpu.kernel import ALIGNMENT, Kernel, kernels_of, passed_to
 from tirls.compiler.gpu.remainder import remainder
 from tirls.compiler.llvm import arithmetic, memory
@@ -33,13 +36,14 @@ class GpuModule:
     """Unless it is `trusting`, the code takes arrays that overlap, at any address that suits their elements."""
 
     trusting: bool
+    capability: int = OLDEST
     writer: ModuleWriter = field(default_factory=ModuleWriter)
     subroutines: dict[int, str] = field(default_factory=dict)
 
     @staticmethod
     def of(host: PrimFunc, *, trusting: bool = True) -> GpuModule:
         """Raises `DiagnosticError` for what cannot be compiled."""
-        module = GpuModule(trusting)
+        module = GpuModule(trusting, capability_of(host))
         for kernel in kernels_of(host):
             module._add_kernel(kernel)
         return module
@@ -163,6 +167,10 @@ class _Emitter(StatementEmitter):
 
     def target_call(self, call: ir.Call) -> Value:
         out, scope = self.out, barrier_scope(call)
+        if atomic := Atomic.of(call):
+            return self._atomic(atomic, call.dtype)
+        if call.op == FENCE:
+            return out.external(VOID, "llvm.nvvm.membar.gl")
         if call.op in ("call_extern", "call_pure_extern") and type(name := call.args[0]) is ir.StringImm:
             raise refuse(call.span, f"tirls cannot compile a call of the C function `{name.value}` in a GPU kernel")
         if self._kernel is None:
@@ -173,10 +181,51 @@ class _Emitter(StatementEmitter):
             return out.external(VOID, "llvm.nvvm.bar.warp.sync", constant(-1, INT32), attributes=_WAITS)
         if call.op == ACTIVE_MASK:
             return out.external(call.dtype, "llvm.nvvm.activemask", attributes=_WAITS)
+        if is_warp_instruction(call):
+            return self._on_tensor_cores(call)
         if call.op in _MODES:
             return self._shuffle_lanes(_MODES[call.op], *map(self.value, call.args[:4]))
         what = f'a barrier of scope "{scope}"' if scope else f"`{call.op}`"
         raise refuse(call.span, f"tirls cannot compile {what} for a GPU")
+
+    def has(self, feature: str) -> bool:
+        return feature == "dp4a"
+
+    def _atomic(self, atomic: Atomic, dtype: ir.DType) -> Value:
+        out, operation = self.out, atomic.in_llvm(dtype)
+        operands = ", ".join(str(self.value(each)) for each in (atomic.pointer, *atomic.values))
+        order = 'syncscope("device") monotonic'
+        if operation != "cmpxchg":
+            return out.let(dtype, f"atomicrmw {operation} {operands} {order}")
+        out.do(f"%{(pair := out.fresh('swap'))} = cmpxchg {operands} {order} monotonic")
+        return out.let(dtype, f"extractvalue {{{type_of(dtype)}, i1}} %{pair}, 0")
+
+    def _on_tensor_cores(self, call: ir.Call) -> Value:
+        out, code = self.out, Assembly.of(call)
+        word, (results, *counts) = code.word, code.counts
+        if type(row := call.args[1]) is ir.Load and call.op == WARP_LOAD:
+            address = f"%{out.fresh('row')}"
+            out.do(f"{address} = addrspacecast {self.place(row.buffer, row.indices).pointer} to ptr addrspace(3)")
+            words, effects = [out.let(word, f"ptrtoint ptr addrspace(3) {address} to i32")], "read"
+        else:
+            vectors = (
+                self._bits(self.value(each), word.with_lanes(n)) for each, n in zip(call.args[1:], counts, strict=True)
+            )
+            words, effects = [part for each in vectors for part in self._lanes(each)], "none"
+        constraints = ",".join([*[f"={code.constraint}"] * results, *[code.constraint] * len(words)])
+        record = f"{{{', '.join([type_of(word)] * results)}}}" if results > 1 else type_of(word)
+        text, name = code.text("${}".format), f"%{out.fresh('warp')}"
+        arguments = ", ".join(map(str, words))
+        out.do(f'{name} = call {record} asm "{text}", "{constraints}"({arguments}) {_WAITS} memory({effects})')
+        parts = [out.let(word, f"extractvalue {record} {name}, {at}") for at in range(results * (results > 1))]
+        return self._bits(arithmetic.gather_lanes(out, parts) if parts else Value(word, name), call.dtype)
+
+    def _bits(self, value: Value, dtype: ir.DType) -> Value:
+        return arithmetic.convert(self.out, "bitcast", value, dtype)
+
+    def _lanes(self, value: Value) -> list[Value]:
+        count = value.dtype.lanes
+        return [arithmetic.shuffle(self.out, value, [at]) for at in range(count)] if count > 1 else [value]
 
     def _shuffle_lanes(self, mode: str, mask: Value, value: Value, lane: Value, width: Value) -> Value:
         """The instruction moves 32 bits. Its last operand packs the segments' mask and the lane at which to stop."""

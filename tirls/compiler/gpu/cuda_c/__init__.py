@@ -10,7 +10,8 @@ from tirls import ir
 from tirls.analysis.regions import facts_after
 from tirls.analysis.threads import BLOCK_TAGS, THREAD_TAGS, is_shared
 from tirls.compiler.gpu.cuda_c.expressions import Expressions
-from tirls.compiler.gpu.cuda_c.spelling import HELPERS, Names, literal, type_of
+from tirls.compiler.gpu.cuda_c.spelling import HELPERS, Names, literal, type_of, wrapper
+from tirls.compiler.gpu.instructions import Assembly
 from tirls.compiler.gpu.kernel import ALIGNMENT, Kernel, kernels_of, passed_to
 from tirls.compiler.gpu.passes.kernels import mentions
 from tirls.compiler.llvm.listing import Listing
@@ -27,13 +28,15 @@ def cuda_c(host: PrimFunc) -> Listing:
     names = Names()
     used = {id(each): each for kernel in kernels for each in callees(kernel.func)}
     symbols = {key: names.reserve(f"{each.name}_device") for key, each in used.items()}
+    instructions: dict[Assembly, str] = {}
     lines: list[Line] = []
     for each in used.values():
-        lines += _Function(each, names, symbols).subroutine()
+        lines += _Function(each, names, symbols, instructions).subroutine()
     for kernel in kernels:
-        lines += _Function(kernel.func, names, symbols).kernel(kernel)
+        lines += _Function(kernel.func, names, symbols, instructions).kernel(kernel)
     code = "\n".join(text for text, _ in lines)
     needed = [text for key, text in HELPERS.items() if key in code]
+    needed += (wrapper(name, each) for each, name in instructions.items())
     head = ["#include <stdint.h>", *(each for each in needed if each[0] == "#")]
     head += (line for each in needed if each[0] != "#" for line in ("", *each.split("\n")))
     lines[:0] = ((text, None) for text in head)
@@ -41,9 +44,11 @@ def cuda_c(host: PrimFunc) -> Listing:
 
 
 class _Function:
-    def __init__(self, func: PrimFunc, names: Names, symbols: dict[int, str]) -> None:
+    def __init__(
+        self, func: PrimFunc, names: Names, symbols: dict[int, str], instructions: dict[Assembly, str]
+    ) -> None:
         self._func, self._names, self._symbols = func, names, symbols
-        self._exprs = Expressions(names, lambda callee: symbols[id(callee)])
+        self._exprs = Expressions(names, lambda callee: symbols[id(callee)], instructions)
         self._exprs.facts = facts_of(func)
         self._lines: list[Line] = [("", None)]
         self._depth = 0

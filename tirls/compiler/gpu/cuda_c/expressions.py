@@ -7,14 +7,18 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from tirls import ir
+from tirls.analysis.atomics import Atomic
+from tirls.analysis.matrices import WARP_LOAD, is_warp_instruction
 from tirls.analysis.terms import operands
-from tirls.analysis.threads import barrier_scope
+from tirls.analysis.threads import FENCE, barrier_scope
 from tirls.arith import Facts, holds
 from tirls.compiler.gpu.cuda_c.spelling import Names, literal, type_of
+from tirls.compiler.gpu.instructions import Assembly
 from tirls.compiler.gpu.kernel import ALIGNMENT
 from tirls.compiler.passes.rewriting import offset_by, scaled_by
 from tirls.ir import BinaryOp, DType, Expr, Var, build
-from tirls.ir.intrinsics import ACTIVE_MASK, FLOAT_TESTS, SHUFFLES
+from tirls.ir.instructions import expand
+from tirls.ir.intrinsics import ACTIVE_MASK, FLOAT_TESTS, INSTRUCTION, SHUFFLES
 from tirls.ir.visit import walk
 
 _CHOICE, _OR, _AND, _COMPARE, _UNARY, _ATOM = 0, 1, 2, 6, 11, 12
@@ -52,8 +56,11 @@ def _widened(value: Text, dtype: DType) -> Text:
 class Expressions:
     """`pointers` has the type of cell that each is declared with, and `aligned` those that suit the widest load."""
 
-    def __init__(self, names: Names, subroutine: Callable[[ir.PrimFunc], str]) -> None:
-        self.names = names
+    def __init__(
+        self, names: Names, subroutine: Callable[[ir.PrimFunc], str], instructions: dict[Assembly, str]
+    ) -> None:
+        """`instructions` gains the name of a function for each instruction that is used."""
+        self.names, self.instructions = names, instructions
         self.variables: dict[Var, str] = {}
         self.pointers: dict[Var, DType] = {}
         self.aligned: set[Var] = set()
@@ -61,6 +68,7 @@ class Expressions:
         self._subroutine = subroutine
         self._named: dict[int, str] = {}
         self._sizes: dict[int, int] = {}
+        self._expansions: dict[int, tuple[Expr, Expr]] = {}  # both are kept alive, since those two go by `id`
 
     def define(self, var: Var) -> str:
         self.variables[var] = self.names.reserve(var.name)
@@ -78,7 +86,9 @@ class Expressions:
         def visit(expr: Expr) -> None:
             uses[id(expr)] += 1
             is_masked = type(expr) is ir.Load and expr.mask is not None
-            if uses[id(expr)] == 1 and id(expr) not in self._named and not is_masked:
+            if type(expr) is ir.Call and expr.op == WARP_LOAD:  # its row is not loaded, but pointed at
+                order.append(expr)
+            elif uses[id(expr)] == 1 and id(expr) not in self._named and not is_masked:
                 is_lazy = isinstance(expr, ir.Select | ir.And | ir.Or | ir.Let) and operands(expr)[0].dtype.lanes == 1
                 for each in [] if type(expr) is ir.Let else operands(expr)[: 1 if is_lazy else None]:
                     visit(each)
@@ -112,7 +122,17 @@ class Expressions:
             return None
         if type(expr) is ir.Load:
             return self.vector_cell(expr, expr.dtype, "const ")
+        if is_warp_instruction(expr):
+            return self._on_tensor_cores(expr)
         return self._invoke(expr).code if type(expr) is ir.Invoke else None
+
+    def _on_tensor_cores(self, call: ir.Call) -> str:
+        name = self.instructions.setdefault(
+            code := Assembly.of(call), "tirls_" + code.mnemonic.replace(".sync.aligned", "").replace(".", "_")
+        )
+        if type(row := call.args[1]) is ir.Load and call.op == WARP_LOAD:
+            return f"{name}<{type_of(call.dtype)}>(&{self.cell(row.buffer, row.indices[0], 0)})"
+        return f"{name}({', '.join(map(self.value, call.args[1:]))})"
 
     def vector_cell(self, access: ir.Load | ir.Store, dtype: DType, qualifier: str = "") -> str | None:
         index, data = access.indices[0], access.buffer.data
@@ -251,6 +271,14 @@ class Expressions:
         op, dtype = call.op, call.dtype.scalar
         if scope := barrier_scope(call):
             return _call("__syncwarp" if scope == "warp" else "__syncthreads")
+        if atomic := Atomic.of(call):
+            return self._atomic(atomic, dtype)
+        if is_warp_instruction(call):
+            return Text(self._on_tensor_cores(call))
+        if op == INSTRUCTION:
+            return self.text(self._expansions.setdefault(id(call), (call, expand(call)))[1], lane)
+        if op == FENCE:
+            return _call("__threadfence")
         if op in (ACTIVE_MASK, "undef"):
             return Text(literal(0, dtype)) if op == "undef" else _call("__activemask")
         if op == "reinterpret":
@@ -272,6 +300,19 @@ class Expressions:
         if op in ("sigmoid", "ldexp"):
             return self._composed(op, source, [_widened(each, source) for each in args])
         return self._math("rint" if op == "nearbyint" else op, source, dtype, args)
+
+    def _atomic(self, atomic: Atomic, dtype: DType) -> Text:
+        """CUDA's functions know only `long long`, and that as signed only where the sign matters."""
+        kind = type_of(dtype)
+        if dtype.is_integer and dtype.bits == 64:
+            kind = "long long" if atomic.in_llvm(dtype) in ("min", "max") else "unsigned long long"
+        values = (
+            Text(f"({kind}){self.text(each).within(_UNARY)}") if "long" in kind else self.text(each)
+            for each in atomic.values
+        )
+        pointer = self.text(atomic.pointer).code.removeprefix("(void*)")
+        call = _call(atomic.name, Text(f"({kind}*){pointer}"), *values)
+        return _as(dtype, call) if "long" in kind else call
 
     def _composed(self, op: str, dtype: DType, args: Sequence[Text]) -> Text:
         wide = ir.FLOAT64 if dtype.bits == 64 else ir.FLOAT32

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import re
 
+from tirls.compiler.gpu.instructions import Assembly
 from tirls.compiler.llvm.spelling import plain
 from tirls.ir import BFLOAT16, FLOAT16, FLOAT32, INT32, DType
 from tirls.ir.intrinsics import FLOAT_BINARY, FLOAT_TESTS, FLOAT_UNARY
@@ -73,6 +74,24 @@ def literal(value: float, dtype: DType) -> str:
     if dtype is not FLOAT32:
         return repr(float(value))
     return f"{0.0 * value if abs(value) < 2**-150 else float(f'{value:.9g}')!r}f"
+
+
+def wrapper(name: str, code: Assembly) -> str:
+    """A function that gives one instruction its registers."""
+    sizes = dict(zip("dabc", code.counts, strict=False))
+    outputs, *inputs = (
+        ", ".join(f'"{"=" * (each == "d")}{code.constraint}"({each}s[{at}])' for at in range(size))
+        for each, size in sizes.items()
+    )
+    lines = [f"  {type_of(code.word)} {', '.join(f'{each}s[{size}]' for each, size in sizes.items())};"]
+    if inputs:
+        head = f"template <typename A, typename B, typename D> __device__ inline D {name}(A a, B b, D c) {{"
+        lines += (f"  memcpy({each}s, &{each}, sizeof {each});" for each in "abc")
+    else:
+        head = f"template <typename D> __device__ inline D {name}(const void* row) {{"
+        inputs = ['"r"(uint32_t(__cvta_generic_to_shared(row))) : "memory"']
+    lines += (f'  asm volatile("{code.text("%{}".format)}"', f"    : {outputs}", f"    : {', '.join(inputs)});")
+    return "\n".join([head, *lines, "  D d;", "  memcpy(&d, ds, sizeof d);", "  return d;", "}"])
 
 
 HELPERS = {

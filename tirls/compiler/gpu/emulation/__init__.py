@@ -10,6 +10,8 @@ from functools import reduce
 
 from tirls import ir
 from tirls.analysis.threads import Launch, is_shared, nested
+from tirls.compiler.gpu.emulation.atomics import WithoutAtomics
+from tirls.compiler.gpu.emulation.matrices import without_tensor_cores
 from tirls.compiler.gpu.emulation.scheduler import Scheduler
 from tirls.compiler.gpu.emulation.threads import ThreadMachine, must_resume
 from tirls.compiler.gpu.kernel import IS_KERNEL, passed_to
@@ -57,9 +59,10 @@ def _indices(loops: list[For], rank: Expr) -> list[Stmt]:
 
 
 def _grid(launch: Launch) -> Stmt:
-    span = launch.span
-    shared = [each for each in nested(launch.body) if type(each) is ir.Allocate and is_shared(each.buffer)]
-    body = _WithoutShared().stmt(launch.body)
+    span, atomics = launch.span, WithoutAtomics()
+    body = atomics.stmt(without_tensor_cores(launch))
+    shared = [each for each in nested(body) if type(each) is ir.Allocate and is_shared(each.buffer)]
+    body = _WithoutShared().stmt(body)
     if must_resume(body):
         scheduler = Scheduler(_count(launch.threads, INT32, launch), span)
         machine = ThreadMachine(body, scheduler)
@@ -71,9 +74,8 @@ def _grid(launch: Launch) -> Stmt:
             body = loop.replace(body=body, kind=LoopKind.SERIAL, thread="")
     block = Var(INT64, "block", span=span)
     body = ir.seq([*_indices(launch.blocks, block), *shared, body], span)
-    return For(
-        block, build.const(0, INT64, span), _count(launch.blocks, INT64, launch), body, LoopKind.PARALLEL, span=span
-    )
+    kind = LoopKind.SERIAL if atomics.found else LoopKind.PARALLEL
+    return For(block, build.const(0, INT64, span), _count(launch.blocks, INT64, launch), body, kind, span=span)
 
 
 class _WithoutShared(StmtRewriter):

@@ -5,13 +5,17 @@ from __future__ import annotations
 from functools import partial
 
 from tirls.compiler.gpu.passes.assign_memory import assign_memory
+from tirls.compiler.gpu.passes.expand_matrices import expand_matrices
 from tirls.compiler.gpu.passes.inject_virtual_threads import inject_virtual_threads
 from tirls.compiler.gpu.passes.insert_barriers import insert_barriers
+from tirls.compiler.gpu.passes.keep_in_registers import keep_in_registers
 from tirls.compiler.gpu.passes.lower_allreduce import lower_allreduce
 from tirls.compiler.gpu.passes.pack_shared import pack_shared
 from tirls.compiler.gpu.passes.reduce_across_threads import reduce_across_threads
+from tirls.compiler.gpu.passes.resolve_calls import resolve_calls
 from tirls.compiler.gpu.passes.split_kernels import split_kernels
 from tirls.compiler.gpu.passes.unify_threads import unify_threads
+from tirls.compiler.gpu.passes.windows import hold_windows, release_windows
 from tirls.compiler.passes import Machine, Pass
 from tirls.compiler.passes.bind_arguments import bind_arguments
 from tirls.compiler.passes.compact_buffers import compact_buffers
@@ -31,11 +35,16 @@ GPU_PASSES = (
     Pass("unify-threads", unify_threads, entry_only=True),
     Pass("reduce-across-threads", reduce_across_threads, entry_only=True),  # the last that needs the axes' kinds
     Pass("init-reductions", init_reductions),
+    Pass("hold-windows", hold_windows, entry_only=True),
     Pass("lower-blocks", lower_blocks),
+    Pass("resolve-calls", resolve_calls),
     Pass("hoist-guards", hoist_guards),
     Pass("place-buffers", place_buffers),
     Pass("assign-memory", assign_memory, entry_only=True),
     Pass("compact-buffers", compact_buffers),
+    Pass("release-windows", release_windows, entry_only=True),
+    Pass("expand-matrices", expand_matrices, entry_only=True),
+    Pass("keep-in-registers", keep_in_registers, entry_only=True),
     Pass("inject-virtual-threads", inject_virtual_threads),  # it multiplies what compaction has left
     Pass("simplify", simplify),
     Pass("pack-shared", pack_shared, entry_only=True),

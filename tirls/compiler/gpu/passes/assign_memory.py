@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from tirls import ir
+from tirls.analysis.matrices import is_fragment
 from tirls.analysis.threads import THREAD_TAGS, Launch, is_launched, is_local, is_shared, nested
 from tirls.compiler.gpu.passes.kernels import mentions
 from tirls.compiler.passes.manager import Report
@@ -23,7 +24,7 @@ def assign_memory(func: PrimFunc, report: Report) -> PrimFunc:
 
 def _is_for_kernels(stmt: Allocate, rest: tuple[Stmt, ...]) -> bool:
     """A local buffer that the host writes is a variable of the host's."""
-    if stmt.contents is not None or is_shared(stmt.buffer):
+    if stmt.contents is not None or is_shared(stmt.buffer) or is_fragment(stmt.buffer):
         return True
     return is_local(stmt.buffer) and not any(_host_writes(each, stmt.buffer.data) for each in rest)
 

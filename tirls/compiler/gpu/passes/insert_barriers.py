@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from typing import NamedTuple, TypeAlias
 
 from tirls import ir
+from tirls.analysis.atomics import Atomic
 from tirls.analysis.linear import linear, loop_limits
 from tirls.analysis.threads import (
     Allreduce,
@@ -41,10 +42,10 @@ def _planned(launch: Launch) -> Stmt:
 
 
 class _Use(NamedTuple):
-    """`cell` is None unless it is one that no other thread has at these indices."""
+    """`cell` is None unless no other thread has it at these indices. `writes` is None for an atomic update."""
 
     memory: Buffer
-    writes: bool
+    writes: bool | None
     cell: tuple[Buffer, tuple[Expr, ...]] | None
 
 
@@ -92,10 +93,11 @@ class _Planner:
             if isinstance(node, ir.Load | ir.Store) and (memory := self._shared.get(node.buffer.data)):
                 cell = (node.buffer, node.indices) if self._names_thread(node.indices) else None
                 found.add(_Use(memory, type(node) is ir.Store, cell))
-            elif isinstance(node, ir.Invoke | ir.Hole):
+            elif isinstance(node, ir.Invoke | ir.Hole | ir.Call):
                 pointers = (each.buffer.data if type(each) is ir.Address else each for each in node.args)
                 passed = (self._shared[each] for each in pointers if type(each) is Var and each in self._shared)
-                found |= {_Use(memory, writes, None) for memory in passed for writes in (False, True)}
+                kinds = (None,) if Atomic.of(node) else (False, True)
+                found |= {_Use(memory, writes, None) for memory in passed for writes in kinds}
         return _joined(frozenset(found), _NONE)
 
     def _names_thread(self, indices: tuple[Expr, ...]) -> bool:

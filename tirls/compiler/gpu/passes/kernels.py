@@ -83,3 +83,22 @@ def assign_all(targets: Iterable[ir.Load], values: Iterable[Expr], span: Span) -
 def when(conditions: Iterable[Expr], stmts: Iterable[Stmt], span: Span) -> Stmt:
     condition, body = build.all_of(conditions, span), ir.seq(stmts, span)
     return body if build.as_int(condition) == 1 else ir.If(condition, body, span=span)
+
+
+def for_each(
+    extents: Iterable[Expr | int],
+    body: Callable[[list[Expr]], Stmt],
+    span: Span,
+    kind: ir.LoopKind = ir.LoopKind.SERIAL,
+) -> Stmt:
+    """A nest of loops around what `body` makes of their indices. An extent of 1 needs no loop."""
+    counts = [build.const(each, INT32, span) if isinstance(each, int) else each for each in extents]
+    zeros = [build.const(0, count.dtype, span) for count in counts]
+    indices = [
+        zero if build.as_int(count) == 1 else Var(count.dtype, "at", span=span)
+        for zero, count in zip(zeros, counts, strict=True)
+    ]
+    stmt = body(indices)
+    for index, zero, count in reversed(list(zip(indices, zeros, counts, strict=True))):
+        stmt = ir.For(index, zero, count, stmt, kind, span=span) if type(index) is Var else stmt
+    return stmt
