@@ -133,3 +133,17 @@ def test_batch_to_space_undoes_space_to_batch():
     x = np.arange(48, dtype="float32").reshape(2, 3, 4, 2)
     program.build()(x, y := np.zeros_like(x))
     np.testing.assert_array_equal(y, x)
+
+
+def test_a_mean_over_more_cells_than_its_type_can_count():
+    program = check("""
+        import tvm
+        from tvm import te, topi
+        x = te.placeholder((1, 1, 16, 16), "int8")
+        whole, most = topi.nn.global_pool(x, "avg"), topi.nn.pool2d(x, (16, 15), 2, 1, 0, "avg")
+        tvm.build(te.create_schedule([whole.op, most.op]), [x, whole, most])
+    """)
+    x, *means = (np.ones((1, 1, side, side), "int8") for side in (16, 1, 1))
+    x[0, 0, 6:] = 0
+    program.build()(x, *means)
+    assert [each.item() for each in means] == [0, 0]

@@ -9,8 +9,8 @@ from typing import Literal, TypeAlias
 from tirls.edsl import functions
 from tirls.edsl.host import here
 from tirls.edsl.unknown import Unknowable
-from tirls.edsl.value import PrimExpr, cast, to_expr
-from tirls.ir import DType, Expr, IntImm, build
+from tirls.edsl.value import PrimExpr, binary, cast, to_expr
+from tirls.ir import INT32, BinaryOp, DType, Expr, IntImm, build
 from tirls.schedule.te.axes import IterKind, IterVar
 from tirls.schedule.te.compute import ComputeOp, tag_in_force
 from tirls.schedule.te.reductions import MAX, MIN, SUM, Reducer, Reduction
@@ -67,6 +67,13 @@ def at(tensor: Tensor, indices: Dims) -> PrimExpr:
 
 def cast_to(value: Scalar, dtype: DType) -> PrimExpr:
     return cast(value, dtype)
+
+
+def averaged(total: PrimExpr, count: Dim) -> PrimExpr:
+    """In the type of `total`, and truncated if that is an integer. The count need not fit that type."""
+    dtype = total.node.dtype
+    wide = INT32 if dtype.is_integer and dtype.bits < 32 else dtype
+    return cast_to(binary(BinaryOp.DIV, cast_to(total, wide), cast_to(count, wide)), dtype)
 
 
 def _axes(shape: Dims, names: Names, kind: IterKind, label: str) -> list[IterVar]:

@@ -10,10 +10,9 @@ from tirls.edsl import functions
 from tirls.edsl.convert import to_choice
 from tirls.edsl.host import host
 from tirls.edsl.objects import fault
-from tirls.edsl.value import PrimExpr, binary
-from tirls.ir import BinaryOp
+from tirls.edsl.value import PrimExpr
 from tirls.topi import tags
-from tirls.topi.base import Fold, Tensor, at, cast_to, compute, dtype_of, name_of, reduction, shape_of
+from tirls.topi.base import Fold, Tensor, at, averaged, cast_to, compute, dtype_of, name_of, reduction, shape_of
 from tirls.topi.layouts import Layout, respelling
 from tirls.topi.padding import pad_image
 from tirls.topi.shapes import (
@@ -104,7 +103,7 @@ def pool(
     def mean(i: Dims) -> PrimExpr:
         counted = zip(axes, stated, strict=True)
         taps = product(_taps(each, shape[axis], counts[axis], i[axis], count_include_pad) for axis, each in counted)
-        return binary(BinaryOp.DIV, at(pooled, i), cast_to(larger(taps, 1), dtype_of(data)))
+        return averaged(at(pooled, i), larger(taps, 1))
 
     return compute(result, mean, "pool_avg", tags.ELEMWISE)
 
@@ -152,7 +151,7 @@ def adaptive_pool(data: Tensor, output_size: Shape, pool_type: str, layout: str 
 
     def mean(i: Dims) -> PrimExpr:
         cells = product(length(axis, i[axis]) for axis in axes)
-        return binary(BinaryOp.DIV, at(pooled, i), cast_to(cells, dtype_of(data)))
+        return averaged(at(pooled, i), cells)
 
     return compute(result, mean, "adaptive_pool_avg", tags.ELEMWISE)
 

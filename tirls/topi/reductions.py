@@ -7,8 +7,8 @@ from collections.abc import Callable, Sequence
 from tirls.edsl import functions
 from tirls.edsl.convert import to_choice
 from tirls.edsl.host import here
-from tirls.edsl.value import PrimExpr, binary
-from tirls.ir import INT32, BinaryOp, build
+from tirls.edsl.value import PrimExpr
+from tirls.ir import INT32, build
 from tirls.schedule.te.reductions import Reducer
 from tirls.topi import tags
 from tirls.topi.base import (
@@ -16,6 +16,7 @@ from tirls.topi.base import (
     Scalar,
     Tensor,
     at,
+    averaged,
     cast_to,
     compute,
     dtype_of,
@@ -86,8 +87,8 @@ def reduce(fold: Fold, data: Tensor, axis: Ints | None = None, keepdims: bool = 
 
 
 def mean(data: Tensor, axis: Ints | None = None, keepdims: bool = False) -> Tensor:
-    count = cast_to(Split(data, axis).count, dtype_of(data))
-    return mapped(reduce("sum", data, axis, keepdims), lambda total: binary(BinaryOp.DIV, total, count), "T_divide")
+    count = Split(data, axis).count
+    return mapped(reduce("sum", data, axis, keepdims), lambda total: averaged(total, count), "T_divide")
 
 
 def _position_of(fold: Fold, *, last: bool) -> Reducer:
