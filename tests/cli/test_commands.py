@@ -1,4 +1,5 @@
 import json
+import shutil
 import subprocess
 import sys
 import textwrap
@@ -226,3 +227,18 @@ def test_version(tirls, capsys):
     with pytest.raises(SystemExit, match="0"):
         tirls("--version")
     assert capsys.readouterr().out == f"tirls {version('tirls')}\n"
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="needs a C compiler")
+def test_a_users_text_stays_text_in_c_and_llvm(tirls, tmp_path):
+    message = '%s%n */ " \\ é ??/\n#error'
+    text = (
+        SCALE.replace("scale", "größe")
+        .replace("factor", "float")
+        .replace("for i", f"assert n < 2, {message!r}\n    for i")
+    )
+    (tmp_path / 'a*".py').write_text(text, "utf-8")
+    assert [tirls(f'build a*".py -o é*.{suffix}')[0] for suffix in ("o", "ll", "s")] == [0, 0, 0]
+    subprocess.run(["cc", "-Wall", "-Werror", "-fsyntax-only", "-x", "c", "é*.h"], check=True)
+    subprocess.run(["cc", "-c", "é*.s", "-o", "k.o"], check=True)
+    assert tirls('run a*".py') == (1, f"error: {message}\n")
