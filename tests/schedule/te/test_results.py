@@ -359,6 +359,7 @@ def test_an_analyzer_tidies_a_shape():
         n, tidy = te.var("n"), tvm.arith.Analyzer()
         X = te.placeholder((n,))
         rows = tidy.simplify(n + 3 - n).value if tidy.can_prove_equal(n + n, 2 * n) else 0
+        tidy.simplify(te.sum(X[0], axis=te.reduce_axis((0, n))))
         Y = te.compute((rows,), lambda i: X[0] + i)
         tvm.build(te.create_schedule(Y.op), [X, Y])
     """)

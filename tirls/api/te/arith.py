@@ -6,7 +6,7 @@ from tirls.api.table import ApiClass, Namespace
 from tirls.arith import Facts, holds, simplify
 from tirls.edsl.host import host
 from tirls.edsl.objects import ApiObject, public
-from tirls.edsl.unknown import Unknowable
+from tirls.edsl.unknown import Unknowable, Unknown
 from tirls.edsl.value import PrimExpr, compare, to_expr
 from tirls.ir import CompareOp, IntImm, build
 
@@ -33,6 +33,8 @@ class Analyzer(ApiObject):
         """An expression with the same value."""
         if self._doubt is not None:
             raise Unknowable(self._doubt)
+        if not isinstance(expr, PrimExpr | int | float | Unknown):
+            raise Unknowable("what TVM makes of a reduction or an axis")
         return PrimExpr(simplify(to_expr(expr, is_size=True), Facts()))
 
     rewrite_simplify = canonical_simplify = simplify

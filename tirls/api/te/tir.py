@@ -73,7 +73,7 @@ def _declare_class(name: str, holds: Callable[[object], bool], *make: Callable[.
         namespace.define(name, made, f"The class `{name}`.")
 
 
-def _call(dtype: object, op: object, args: object, span: object = None) -> object:
+def _call(dtype: object, op: object, args: object, *_: object, **options: object) -> object:
     """Outside a kernel, a built-in function that tirls lacks is just unknown."""
     if not isinstance(op, str) or op.rpartition(".")[2] not in T.members:
         raise Unknowable("a call that is put together from IR nodes")
