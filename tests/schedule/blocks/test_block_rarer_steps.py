@@ -51,6 +51,8 @@ TAKEN = [
     ("matmul", 'sch.reindex_cache_read("mm", 1, "local", lambda i, j, k: (j // 4, k, j % 4))', {"B_local": "j:16 k:12"}),
     ("matmul", 'sch.reindex_cache_write("mm", 0, "local", lambda i, j, k: (j, i))', {"C_local": "i:8 j:16"}),
     ("blur", 'sch.compute_at("across", L("down", 0)); sch.reindex_cache_write("across", 0, "local", lambda i, j: (j, i))', {"H_local": "i:8 ax0:3 ax1:12"}),
+    ("conv", 'sch.compute_at("pad", L("conv", 1)); sch.decompose_padding("pad", L("pad", 0))', {"pad_pad_const": "i:4 j:6 ax0:3 ax1:3"}),
+    ("dense", 'sch.transform_layout("bias", "D", lambda i, j: [i // 4, j, i % 4], assume_injective_transform=True)', {"bias": "i:7 j:12"}),
     ("matmul", 'sch.reorder_block_iter_var("mm", [2, 0, 1])', {"mm": "i:8 j:16 k:12"}),
     ("dense", 'sch.unsafe_set_dtype("bias", 0, "int16"); sch.set_axis_separator("bias", "D", [1])', {}),
     ("pointwise", 'sch.reindex("conv", "A")', {"A_reindex_reindex": "ax0:6"}),

@@ -100,7 +100,7 @@ class Buffers(Lookup):
         elif pad_value is not None:
             fill = to_index_map(pad_value, len(mapping.outputs), of_indices=False)
             self.shown["pad_value"] = IndexMapValue(fill)
-        self.take([found], layout.transform_layout, found.handle, old, mapping, fill)
+        self.take([found], layout.transform_layout, found.handle, old, mapping, fill, bool(assume_injective_transform))
 
     @step
     def transform_block_layout(self, block: object, index_map: object) -> None:

@@ -10,7 +10,7 @@ from tirls.schedule.blocks.accesses import with_accesses
 from tirls.schedule.blocks.caching import scoped_name
 from tirls.schedule.blocks.dataflow import listed_buffers, require_plain_accesses
 from tirls.schedule.blocks.edits import Edits
-from tirls.schedule.blocks.refusal import Refusal, called, pointing_at
+from tirls.schedule.blocks.refusal import Refusal, beyond_reach, called, pointing_at
 from tirls.schedule.blocks.state import Handle, Outcome, State
 
 
@@ -71,7 +71,10 @@ def set_scope(state: State, number: int, buffer: Buffer, memory: str, span: Span
 def set_dtype(state: State, number: int, buffer: Buffer, dtype: DType, span: Span) -> Outcome:
     """The buffer holds `dtype`. Each store converts to that, and each load back."""
     _require_allocated(state, buffer, "dtype")
-    require_plain_accesses(state.top, buffer, "given another dtype")
+    try:
+        require_plain_accesses(state.top, buffer, "given another dtype")
+    except Refusal:
+        raise beyond_reach(f"tirls converts only plain loads and stores, and {called(buffer)} has other uses") from None
     if dtype.lanes != buffer.dtype.lanes or dtype.kind in ("handle", "void"):
         raise Refusal(f"the values of {called(buffer)}, which are {buffer.dtype}, cannot be converted to {dtype}")
     new = buffer.replace(dtype=dtype)

@@ -23,7 +23,7 @@ from tirls.schedule.blocks.state import BlockAt, LoopAt, Outcome, State, derived
 def blockize(state: State, var: Var, keep_units: bool, span: Span) -> Outcome:
     """Each axis `v` of the block under the loop becomes `v_o * extent + v_i`, and `v_o` an axis of the new block."""
     loop = state.loop(var)
-    block, loops = perfect_nest(loop)
+    block, loops = _perfect_nest(loop)
     node, inner_vars = block.node, {each.var for each in loops}
     outer_guards = [each for each in conditions_of(node) if inner_vars.isdisjoint(variables(each))]
     inner_guards = [each for each in conditions_of(node) if not inner_vars.isdisjoint(variables(each))]
@@ -70,7 +70,7 @@ def blockize(state: State, var: Var, keep_units: bool, span: Span) -> Outcome:
     return Outcome(after, (number_of(made),))
 
 
-def perfect_nest(loop: LoopAt) -> tuple[BlockAt, list[For]]:
+def _perfect_nest(loop: LoopAt) -> tuple[BlockAt, list[For]]:
     loops = [loop.node]
     while type(body := loops[-1].body) is For:
         loops.append(body)

@@ -2,19 +2,20 @@
 
 from __future__ import annotations
 
+from functools import partial
+
 from tirls.analysis.regions import Limits, width
-from tirls.arith import Facts, holds, interval, simplify
+from tirls.arith import Facts, Proved, holds, interval, simplify
 from tirls.compiler.passes.rewriting import inside
 from tirls.diagnostics import Label, Span
-from tirls.ir import Expr, Load, Select, Store, Var, build
+from tirls.ir import Expr, For, Load, Select, Store, Var, build
 from tirls.ir.visit import find, refresh, substitute, variables
 from tirls.schedule.blocks import dataflow
-from tirls.schedule.blocks.blockize import perfect_nest
-from tirls.schedule.blocks.boxes import last_of
+from tirls.schedule.blocks.boxes import coverage, last_of
 from tirls.schedule.blocks.edits import Edits, conditions_of, conjunction, copied, nested, upto
 from tirls.schedule.blocks.legality import require_no_new_race, shared_cell
 from tirls.schedule.blocks.refusal import Refusal, called, pointing_at
-from tirls.schedule.blocks.state import BlockAt, Outcome, State, derived, is_partial, number_of
+from tirls.schedule.blocks.state import BlockAt, Outcome, State, derived, number_of
 
 
 def decompose_padding(state: State, number: int, var: Var, span: Span) -> Outcome:
@@ -26,32 +27,42 @@ def decompose_padding(state: State, number: int, var: Var, span: Span) -> Outcom
     node = block.node
     if loop.scope is not block.scope or not loop.place.contains(block.place):
         raise Refusal(f"{called(var)} is not one of the loops around {called(node)}", [pointing_at(loop.node)])
-    loops = perfect_nest(loop)[1]
+    loops = block.place.loops(loop.place.order)
     dataflow.require_complete(block, "decomposed")
+    dataflow.require_self_describing(block)
     store, choice = _padding_store(block)
+    for read in dataflow.touches_of(block.scope, store.buffer, writes=False, under=loop.place):
+        if not isinstance(coverage(block.scope, read, loop.place), Proved):
+            message = (
+                f"{dataflow.who(block.scope, read)} may read {called(store.buffer)} before {called(node)} writes it"
+            )
+            raise Refusal(message, [dataflow.where(block.scope, read)], on_sizes=True)
     box = _inside_box(block, choice.condition)
     shells, renamed = copied(loops)
     fill = derived(node, f"{node.name}_pad_const", span).replace(body=store.replace(value=choice.otherwise))
     fill = refresh(fill, renamed)
-    axes, guards, values, facts = [], conditions_of(node), {}, loop.place.facts
+    axes, guards, values, facts, edits = [], conditions_of(node), {}, loop.place.facts, Edits()
+    shorter: dict[Var, Expr] = {}
     for axis in node.axes:
         low, _ = ends = box[axis.var]
         extent, value = width(ends, block.scope.facts).at(span), simplify(build.sub(axis.value, low), Facts())
         others = variables(*(each.value for each in node.axes if each is not axis), *guards)
         others |= variables(*(end for each in loops for end in (each.start, each.extent)))
-        for at, each in enumerate(loops):
+        for each in loops:
             is_whole = (each.start, each.extent) == (axis.domain.start, axis.domain.extent)
-            if each.var == axis.value and each.var not in others and is_whole and build.as_int(each.start) == 0:
-                loops[at], value = each.replace(extent=extent), axis.value
+            is_own = each.var == axis.value and each.var not in others and len([*find(each, Store)]) == 1
+            if is_own and is_whole and build.as_int(each.start) == 0:
+                shorter[each.var], value = extent, axis.value
+                edits.change(each, partial(For.replace, extent=extent))
         axes.append(axis.replace(domain=upto(extent, span), value=value))
         values[axis.var] = simplify(build.add(axis.var, low), Facts())
     for each in loops:
-        facts = inside(each, facts)
+        facts = inside(each.replace(extent=shorter.get(each.var, each.extent)), facts)
     bounds = (test for axis in axes for test in (build.le(0, axis.value), build.lt(axis.value, axis.domain.extent)))
     guards += [each for each in bounds if not holds(each, facts.assuming(build.all_of(guards, span)))]
     body = substitute(store.replace(value=choice.then), values)
     rest = node.replace(axes=tuple(axes), body=body, predicate=conjunction(guards, span), reads=None, writes=None)
-    after = Edits().put_before(loop.node, nested(shells, fill)).replace(loop.node, nested(loops, rest)).applied(state)
+    after = edits.put_before(loop.node, nested(shells, fill)).replace(node, rest).applied(state)
     require_no_new_race(state, after)
     return Outcome(after, (number_of(fill),))
 
@@ -62,8 +73,6 @@ def _padding_store(block: BlockAt) -> tuple[Store, Select]:
     if type(store) is not Store or type(choice) is not Select or any(find(choice.otherwise, Load)):
         message = f"{called(node)} must be one store of `T.if_then_else(inside, value, constant)`"
         raise Refusal(message, [Label(store.span, "its body is here")])
-    if is_partial(node):
-        raise Refusal(f"{called(node)} does not run over the whole domain of its axes", [pointing_at(node)])
     if clash := shared_cell(block):
         raise Refusal(f"{clash}, so their order must be kept", [pointing_at(node)], on_sizes=True)
     return store, choice

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from tirls.arith import Facts, Refuted, bounds, holds, prove, simplify
 from tirls.compiler.passes.rewriting import facts_of
 from tirls.diagnostics import Label, Span
 from tirls.ir import (
+    INT64,
     Assume,
     AxisKind,
     Binary,
@@ -54,6 +56,10 @@ class Image:
         return IndexMap(self.back.inputs, (self.is_used or build.literal(True, span),))(indices)[0]
 
 
+def _cells(shape: Sequence[Expr], span: Span) -> Expr:
+    return reduce(build.mul, (build.cast(each, INT64) for each in shape), build.const(1, INT64, span))
+
+
 def image_of(mapping: IndexMap, shape: Sequence[Expr], facts: Facts, span: Span) -> Image:
     if len(mapping.inputs) != len(shape):
         raise Refusal(f"the index map takes {len(mapping.inputs)} indices, but there are {len(shape)} axes")
@@ -64,7 +70,8 @@ def image_of(mapping: IndexMap, shape: Sequence[Expr], facts: Facts, span: Span)
     for index in indices:
         ends = bounds(index, ranges, facts)
         if ends is None or not holds(build.le(0, ends[0]), facts):
-            if not isinstance(prove(build.le(0, index), within(facts, ranges)), Refuted):
+            is_closed = variables(index) <= ranges.keys()
+            if not (is_closed and isinstance(prove(build.le(0, index), within(facts, ranges)), Refuted)):
                 raise beyond_reach("tirls cannot tell the range of this index map")
             raise Refusal("an index that the map gives may be negative", [Label(index.span, "this one")], on_sizes=True)
         new_shape.append(simplify(build.add(_highest(index, ends[1]), 1), facts).at(span))
@@ -81,6 +88,8 @@ def image_of(mapping: IndexMap, shape: Sequence[Expr], facts: Facts, span: Span)
         facts, {cell: upto(build.cast(size, cell.dtype), span) for cell, size in zip(cells, new_shape, strict=True)}
     )
     back = tuple(each if type(each := inverse[var]) is Var else simplify(each, known) for var in ranges)
+    if holds(build.eq(_cells(new_shape, span), _cells(shape, span)), facts):  # then a map with an inverse is onto
+        return Image(tuple(new_shape), IndexMap(tuple(cells), back), None)
     tests = [inside(value, 0, size) for value, size in zip(back, shape, strict=True)]
     tests += [build.eq(again, cell) for again, cell in zip(mapping(back), cells, strict=True)]
     needed = [part for each in tests for part in build.conjuncts(each) if not holds(part, known)]
@@ -93,7 +102,13 @@ def _highest(index: Expr, high: Expr) -> Expr:
 
 
 def transform_layout(
-    state: State, number: int, buffer: Buffer, mapping: IndexMap, padding: IndexMap | None, span: Span
+    state: State,
+    number: int,
+    buffer: Buffer,
+    mapping: IndexMap,
+    padding: IndexMap | None,
+    may_have_gaps: bool,
+    span: Span,
 ) -> Outcome:
     """Cell `i` of the buffer moves to `mapping(i)`, in the whole function. `padding` gives the other cells a value."""
     if mapping.outputs == mapping.inputs and len(mapping.inputs) == len(buffer.shape):
@@ -103,7 +118,7 @@ def transform_layout(
     image = image_of(mapping, buffer.shape, scope.facts, span)
     new = buffer.replace(shape=image.shape, strides=())
     edits = Edits()
-    if image.is_used is not None:
+    if image.is_used is not None and not (padding is None and may_have_gaps):
         if padding is None:
             shape = ", ".join(map(show, new.shape))
             message = (
