@@ -1,3 +1,4 @@
+import importlib.util
 import pkgutil
 import textwrap
 
@@ -156,11 +157,12 @@ def test_a_variable_cannot_go_back():
 
 
 def exists(path):
+    """A module is not imported, since some take many seconds."""
+    owner, _, name = path.rpartition(".")
     try:
-        pkgutil.resolve_name(path)
+        return hasattr(pkgutil.resolve_name(owner), name) or importlib.util.find_spec(path) is not None
     except (AttributeError, ImportError):
         return False
-    return True
 
 
 def test_each_name_that_is_kept_exists_in_tvm():
