@@ -327,3 +327,14 @@ def test_a_second_binding_takes_the_place_of_the_first():
         #   ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ warning[invalid-schedule]: `i` is already bound
     """)
     assert "blockIdx" not in program.lower(after="source")
+
+
+def test_pythons_own_branch_on_an_equality_is_decided_once():
+    check("""
+        n = te.var("n")
+        te.compute((n, n), lambda i, j: 1.0 if i == j else 0.0)
+        #                                      ^^^^^^ warning[bad-argument]: Python decides `i == j` once, as False
+        te.compute((n,), lambda i: te.if_then_else(i % 2 != 0 and i > 3, 1.0, 0.0))
+        #                                          ^^^^^^^^^^ warning[bad-argument]: Python decides `i % 2 != 0` once, as True
+        te.compute((n, n), lambda i, j: 1.0 if n == 1 or j in (i,) else te.if_then_else(i == j, 1.0, 0.0))
+    """)

@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from types import FunctionType
 from typing import Self
 
-from tirls.diagnostics import Code, DiagnosticError, Label, Span, error
+from tirls.diagnostics import Code, DiagnosticError, Label, Span, error, warning
 from tirls.edsl import convert
 from tirls.edsl.host import Named, Parameters, here, host
 from tirls.edsl.objects import ApiObject, bad_argument, fault, public
 from tirls.edsl.unknown import Unknowable, Unknown
-from tirls.edsl.value import Operand, PrimExpr, to_expr
-from tirls.ir import Buffer, Expr, Hole, Var, build, visit
+from tirls.edsl.value import ON_GUESS, Operand, PrimExpr, to_expr
+from tirls.ir import Buffer, Compare, Expr, Hole, Load, Var, build, visit
+from tirls.ir.printer import show
 from tirls.schedule.te.axes import IterKind, IterVar, ReductionAxes, from_zero
 from tirls.schedule.te.reductions import Reduce, Reduction
 from tirls.schedule.te.tensor import Operation, Tensor, labels_for, several, tensors_read, to_extents
@@ -152,6 +154,18 @@ def _refuse_tiles(function: Callable[..., object], axes: Sequence[IterVar]) -> N
         raise DiagnosticError(refusal)
 
 
+def _warn_of_branch(indices: set[Var], test: Compare, answer: bool) -> None:
+    """Python's `if`, `and` and `or` refuse `<`, but as in TVM they take `==` to ask whether the two sides are one."""
+    varying = indices | host().state(ReductionAxes).keys()
+    varies = any(type(node) is Load or (type(node) is Var and node in varying) for node in visit.walk(test))
+    if varies and test.a != test.b and str(test.op) in test.span.text:
+        message = (
+            f"Python decides `{show(test)}` once, as {answer}, for every cell, and TVM does not say so. "
+            "Use `te.if_then_else`, `te.all` or `te.any` instead of Python's `if`, `and` or `or`"
+        )
+        host().report(warning(Code.BAD_ARGUMENT, test.span, message))
+
+
 def _definition(result: object, span: Span) -> tuple[Expr, ...] | Reduction:
     items = several(result)
     if not items:
@@ -210,7 +224,11 @@ def compute_all(
     if parameters.rest is None and len(parameters.required) < len(extents) and host().state(Intrinsics):
         _refuse_tiles(fcompute, _axes(parameters, extents[: len(parameters.required)], label))
     axes = _axes(parameters, extents, label)
-    result = fcompute(*(PrimExpr(axis.node) for axis in axes))
+    token = ON_GUESS.set(partial(_warn_of_branch, {axis.node for axis in axes}))
+    try:
+        result = fcompute(*(PrimExpr(axis.node) for axis in axes))
+    finally:
+        ON_GUESS.reset(token)
     definition = _without_stray_axes(_definition(result, parameters.span))
     values = definition.sources if isinstance(definition, Reduction) else definition
     labels = labels_for(name, "compute", len(values))
