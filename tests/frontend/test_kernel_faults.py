@@ -264,3 +264,46 @@ def test_a_sum_of_floats_that_starts_as_an_integer():
     """
     check(text)
     assert "total = 0.0\n" in fixed(text)
+
+
+@pytest.mark.parametrize(
+    ("helper", "codes"),
+    [
+        ("if elsewhere.flag:\n        T.buffer_store(A, 1, [4])", []),
+        ("if elsewhere.flag:\n        return\n    T.buffer_store(A, 1, [4])", []),
+        ("for i in elsewhere.cells:\n        T.buffer_store(A, 1, [4])", []),
+        ("elsewhere.fill(A)", []),
+        ("T.nki.fill(0)", ["unsupported"]),
+    ],
+)
+def test_what_a_helper_may_add_to_a_kernel_is_not_guessed(helper, codes):
+    kernel = '@T.prim_func\ndef f(A: T.Buffer((4,), "int32")):\n    helper(A)\n'
+    loaded = program(f"import elsewhere\ndef helper(A):\n    {helper}\n{kernel}")
+    assert [each.code for each in loaded.diagnostics] == codes
+    assert loaded.status(loaded.entry("f"))[0] != "checked"
+
+
+def test_a_helper_that_only_logs_or_asserts_leaves_its_kernel_whole():
+    loaded = check("""
+        import elsewhere
+        def helper(A):
+            if elsewhere.is_broken:
+                raise ValueError
+            if elsewhere.is_verbose:
+                elsewhere.log("storing")
+            T.buffer_store(A, 1, [0])
+
+        @T.prim_func
+        def f(A: T.Buffer((1,), "int32")):
+            helper(A)
+    """)
+    assert loaded.status(loaded.entry("f"))[0] == "checked"
+
+
+def test_pythons_sum_in_a_compute():
+    (fault,) = program("""
+        from tvm import te
+        A, k = te.placeholder((4,)), te.reduce_axis((0, 4))
+        B = te.compute((1,), lambda i: sum(A[k], axis=k))
+    """).diagnostics
+    assert "`te.sum`" in fault.message

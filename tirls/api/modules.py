@@ -150,8 +150,11 @@ class PrimFuncValue(Buildable, Printable):
         """A call from another kernel."""
         from tirls.api.script.builder import builder
         from tirls.api.script.lowered import call_arguments
+        from tirls.api.script.structures import TensorPointer
 
         builder()
+        if any(isinstance(each, TensorPointer) for each in args):
+            raise not_supported("tirls cannot pass a DLTensor to a subroutine; pass `A.data`")
         callee, operands = self.node, call_arguments(args)
         declared = Label(callee.span, f"`{callee.name}` is defined here")
         if any(visit.find(callee, Hole)):

@@ -5,6 +5,7 @@ from __future__ import annotations
 import copy
 import numbers
 from collections.abc import Callable, Hashable
+from contextvars import ContextVar
 from typing import Self
 
 from tirls.diagnostics import Code, Edit, Fix, Span
@@ -34,6 +35,9 @@ from tirls.ir import (
     visit,
 )
 from tirls.ir.printer import show
+
+ON_GUESS: ContextVar[Callable[[Compare, bool], None] | None] = ContextVar("on_guess", default=None)
+"""Is told when Python branches on an `==` or `!=`, which is then decided by the operands' spelling."""
 
 _TAKE_THE_OTHER_TYPE = frozenset({BinaryOp.BIT_AND, BinaryOp.BIT_OR, BinaryOp.BIT_XOR, BinaryOp.SHL, BinaryOp.SHR})
 
@@ -102,7 +106,10 @@ class Operand(ApiObject):
         if isinstance(value, IntImm | FloatImm):
             return bool(value.value)
         if type(value) is Compare and value.op in (CompareOp.EQ, CompareOp.NE):  # as in TVM, so that `in` works
-            return (value.a == value.b) == (value.op is CompareOp.EQ)
+            answer = (value.a == value.b) == (value.op is CompareOp.EQ)
+            if (listener := ON_GUESS.get()) is not None:
+                listener(value, answer)
+            return answer
         if type(value) is Hole:
             raise Unknowable(value.reason)
         raise fault(

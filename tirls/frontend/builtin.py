@@ -9,11 +9,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from tirls.api.table import Namespace, Unbuilt
-from tirls.diagnostics import DiagnosticError
+from tirls.diagnostics import Code, DiagnosticError
 from tirls.edsl.convert import known
 from tirls.edsl.host import host
-from tirls.edsl.objects import ApiObject
+from tirls.edsl.objects import ApiObject, fault
 from tirls.edsl.unknown import Unknowable, Unknown
+from tirls.edsl.value import Operand
 from tirls.frontend import limits, operators
 from tirls.frontend.attributes import get_attribute, set_attribute
 from tirls.frontend.machine import Machine
@@ -70,6 +71,12 @@ def binary_operator(op: str) -> Callable[[object, object], object]:
 
 def fold(op: str, neutral: int) -> Callable[..., object]:
     return lambda items, start=neutral: functools.reduce(binary_operator(op), items, start)
+
+
+def _sum(items: object, start: object = 0, **options: object) -> object:
+    if isinstance(items, Operand) and "axis" in options:
+        raise fault(Code.BAD_ARGUMENT, "this is Python's `sum`, which has no `axis`; a reduction is `te.sum`")
+    return fold("+", 0)(items, start, **options)
 
 
 def _text(convert: Callable[[object], str]) -> Callable[..., str]:
@@ -149,7 +156,7 @@ BUILTINS: dict[str, object] = {
     },
     "iter": Builtin(lambda items: iter(items)),
     "callable": Builtin(lambda value: callable(known(value)), weighs=False),
-    "sum": Builtin(fold("+", 0)),
+    "sum": Builtin(_sum),
     "pow": Builtin(binary_operator("**")),
     "round": Builtin(_round),
     "repr": Builtin(_text(repr)),

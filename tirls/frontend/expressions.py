@@ -8,7 +8,7 @@ from itertools import pairwise
 from typing import Any
 
 from tirls.api.table import Unbuilt
-from tirls.diagnostics import Code, Edit, Fix, error
+from tirls.diagnostics import Code, Edit, Fix, error, unsupported
 from tirls.edsl.convert import closest
 from tirls.edsl.objects import ApiObject
 from tirls.edsl.unknown import Unknown
@@ -99,6 +99,11 @@ class Expressions(Displays):
             node, (node.value,), (owner,), lambda: get_attribute(self.machine, owner, node.attr, self.span(node))
         )
         return self._current(found)
+
+    def report_unbuilt(self, node: nodes.Attribute, value: Unbuilt) -> None:
+        if value.is_first_missing_part:
+            message = f"tirls cannot compile `{value.path}`; the rest of the kernel is still checked"
+            self.machine.report(unsupported(self.span(node), message))
 
     def _Slice(self, node: nodes.Slice) -> object:
         return slice(*(part and self.evaluate(part) for part in (node.lower, node.upper, node.step)))

@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from functools import partial
 
 from tirls.api.arrays import StaticArray
 from tirls.api.script import T
+from tirls.api.script.buffers import BufferValue
+from tirls.api.script.builder import active_builder
 from tirls.api.table import Unbuilt
 from tirls.diagnostics import Span, unsupported
 from tirls.edsl.objects import ApiObject
@@ -74,6 +76,7 @@ class Statements(Expressions):
         self.yielded: list[object] | None = None
         self.has_guessed = False
         self._may_have_jumped = False
+        self._may_have_left: Unknown | None = None  # why the statements from here on may not be reached
         self._outer_names: dict[str, Scope] = {}
 
     def run(self, body: Iterable[nodes.Stmt]) -> None:
@@ -83,7 +86,10 @@ class Statements(Expressions):
             if machine.budget.is_out and not machine.is_repeating:
                 machine.budget.refill()
             self.statement = statement
-            self._handlers[type(statement)](self, statement)
+            if self._may_have_left is None or active_builder() is None:
+                self._handlers[type(statement)](self, statement)
+            else:
+                self._in_doubt(self._may_have_left, partial(self._handlers[type(statement)], self, statement))
 
     def bind(self, target: nodes.Name, value: object) -> None:
         self.set(target.id, value)
@@ -96,11 +102,20 @@ class Statements(Expressions):
 
     def _maybe(self, cause: Unknown, *alternatives: Callable[[], object]) -> None:
         self.has_guessed = True
-        exits = speculate(self.machine, cause, *alternatives)
+        exits = speculate(self.machine, cause, *(partial(self._in_doubt, cause, each) for each in alternatives))
         self.possible_results += (each.value for each in exits if isinstance(each, Returned))
         self._may_have_jumped |= any(isinstance(each, Jumped) for each in exits)
+        self._may_have_left = (
+            cause if any(isinstance(each, Jumped | Returned) for each in exits) else self._may_have_left
+        )
         if all(exits):
             raise min(filter(None, exits), key=lambda each: (isinstance(each, Raised), isinstance(each, Returned)))
+
+    def _in_doubt(self, cause: Unknown, run: Callable[[], object]) -> None:
+        """In a kernel's helper, what `run` adds to the kernel is in doubt too."""
+        current, statement = active_builder(), self.statement
+        with current.perhaps(cause.reason, self.span(statement)) if current and statement else nullcontext():
+            run()
 
     def _forget(self, cause: Unknown, *syntax: nodes.Node) -> None:
         for name in sites.bound_names(*syntax):
@@ -199,6 +214,21 @@ class Statements(Expressions):
             if isinstance(instance := first and self.scope.lookup(first.arg), Instance):
                 return Super(instance, owner)
         return super()._Call(node)
+
+    # In a kernel's helper
+
+    def _Attribute(self, node: nodes.Attribute) -> object:
+        value = super()._Attribute(node)
+        if isinstance(value, Unbuilt) and value.path.startswith("T.") and active_builder() is not None:
+            self.report_unbuilt(node, value)
+        return value
+
+    def call_unknown(self, node: nodes.Node, callee: Unknown, values: Sequence[object]) -> object:
+        """Unknown code may add statements to the kernel, if it is TVMScript or is handed a buffer."""
+        is_script = isinstance(callee, Unbuilt) and callee.path.startswith("T.")
+        if (current := active_builder()) and (is_script or any(isinstance(each, BufferValue) for each in values)):
+            current.lose(f"it depends on {callee.reason}", self.span(node))
+        return super().call_unknown(node, callee, values)
 
     # Definitions
 

@@ -9,7 +9,6 @@ from tirls.api.script.buffers import BufferValue
 from tirls.api.script.builder import builder
 from tirls.api.script.lowered import call_arguments
 from tirls.api.table import Unbuilt
-from tirls.diagnostics import unsupported
 from tirls.edsl import functions
 from tirls.edsl.objects import hidden
 from tirls.edsl.unknown import Unknown
@@ -40,9 +39,8 @@ class SymbolicExpressions(Expressions):
 
     def _Attribute(self, node: nodes.Attribute) -> object:
         value = super()._Attribute(node)
-        if isinstance(value, Unbuilt) and value.is_first_missing_part:
-            message = f"tirls cannot compile `{value.path}`; the rest of the kernel is still checked"
-            self.machine.report(unsupported(self.span(node), message))
+        if isinstance(value, Unbuilt):
+            self.report_unbuilt(node, value)
         return value
 
     def load_item(self, node: nodes.Subscript, owner: object, key: object) -> object:

@@ -13,7 +13,7 @@ from tirls.edsl.host import here
 from tirls.edsl.objects import ApiObject, public
 from tirls.edsl.unknown import Unknowable
 from tirls.edsl.value import PrimExpr
-from tirls.ir import BOOL, Attrs, Bind, Buffer, DType, Evaluate, Expr, Hole, Stmt, Var, seq
+from tirls.ir import BOOL, Attrs, Bind, Buffer, DType, Evaluate, Expr, Hole, If, Stmt, Var, seq
 
 _Frame = TypeVar("_Frame", bound="Frame")
 
@@ -42,6 +42,15 @@ class Frame(ApiObject):
     @public
     def __exit__(self, *_: object) -> None:
         builder().close(self)
+
+
+class _Doubtful(Frame):
+    def __init__(self, reason: str, span: Span) -> None:
+        super().__init__(span)
+        self._condition = Hole(BOOL, f"it depends on {reason}", span=span)
+
+    def closed(self, body: Stmt) -> Stmt | None:
+        return If(self._condition, body, span=self.span) if self.stmts else None
 
 
 class Builder:
@@ -82,6 +91,16 @@ class Builder:
         """Stand in for a statement that could not be translated, and so may have touched any buffer."""
         pointers = tuple(data.at(span) for data in self.memory)
         self.emit(Evaluate(Hole(BOOL, reason, (*operands, *pointers), span=span), span=span))
+
+    @contextmanager
+    def perhaps(self, reason: str, span: Span) -> Iterator[None]:
+        """What is emitted inside may or may not be part of the kernel."""
+        self.open(frame := _Doubtful(reason, span))
+        try:
+            yield
+        finally:
+            if frame in self.frames:
+                self.close(frame)
 
     def open(self, frame: Frame) -> object:
         frame.stmts = []
