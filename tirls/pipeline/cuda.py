@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 
-from tirls.analysis.matrices import is_piece
+from tirls.analysis.matrices import has_matrix_calls, is_piece
 from tirls.checks.gpu import check_bindings, check_limits, check_matrix_accesses, check_matrix_calls, check_threads
 from tirls.compiler.gpu.instructions import capability_of
 from tirls.compiler.gpu.nvvm import GpuModule
@@ -57,7 +57,9 @@ class Cuda(Backend):
         found = list(check_bindings(func, facts_of(func)))
         is_partial = any(each.code is Code.UNSUPPORTED for each in found) or any(visit.find(func, Hole))
         if is_partial and not any(each.severity is Severity.ERROR for each in found):
-            found += run_passes(func, _CHECKED).diagnostics
+            late = run_passes(func, _CHECKED).diagnostics
+            is_opaque = has_matrix_calls(func.body)  # what is not known may be what fills a fragment
+            found += (each for each in late if not (is_opaque and each.code is Code.UNINITIALIZED_READ))
         return found
 
     @cached_property

@@ -1,5 +1,6 @@
 """CUDA's own functions: atomics, barriers by name, reductions in a warp, and asynchronous copies."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
@@ -140,3 +141,18 @@ def test_the_ptx_assembles_and_the_cuda_c_compiles(tmp_path):
     assert "atom" in compile_c(
         "".join(loaded.lower(name, emit="cuda") for name in ("tickets", "update", "spread")), tmp_path
     )
+
+
+@pytest.mark.parametrize("dtype", [ml_dtypes.float8_e4m3fn, ml_dtypes.float8_e5m2])
+def test_floats_of_8_bits_round_each_operation_and_do_not_saturate(dtype):
+    name, a = np.dtype(dtype).name, np.arange(256, dtype="uint8").view(dtype)
+    out = np.zeros(256, "float32")
+    text = f"""
+        @T.prim_func(s_tir=True)
+        def squares(A: T.Buffer((256,), "{name}"), out: T.Buffer((256,), "float32")):
+            tx = T.launch_thread("threadIdx.x", 256)
+            out[tx] = T.Cast("float32", A[tx] * A[tx] + T.Cast("{name}", 0.75))
+    """
+    assert "__NV_NOSAT" in run(text, a, out)
+    with np.errstate(all="ignore"):
+        np.testing.assert_array_equal(out, (a * a + dtype(0.75)).astype("float32"))

@@ -9,8 +9,10 @@ import numpy as np
 import pytest
 
 from tests.support.fake_driver import FakeDriver
+from tests.support.gpu import ONE_TILE
 from tests.support.kernels import check
 from tirls.compiler.errors import ArgumentError, KernelError
+from tirls.compiler.runtime.dlpack import DLTensor, _capsule_pointer
 
 SCALE = """
     @T.prim_func(s_tir=True)
@@ -39,6 +41,53 @@ def floats(address, count):
 def scale(name, extents, arguments):
     a, b, n, gain = arguments
     floats(b, n)[:] = floats(a, n) * struct.unpack("f", struct.pack("I", gain))[0]
+
+
+class OnTheGpu:
+    """A tensor that says it is on a GPU. The stand-in driver's memory is the host's."""
+
+    def __init__(self, array, number=0):
+        self.array, self.number = array, number
+
+    def __dlpack_device__(self):
+        return 2, self.number
+
+    def __dlpack__(self):
+        capsule = self.array.__dlpack__()
+        DLTensor.from_address(_capsule_pointer(capsule, b"dltensor")).device_type = 2
+        return capsule
+
+
+def test_tensors_on_the_gpu_are_not_copied(driver):
+    driver.on_launch = scale
+    kernel, a, b = check(SCALE).build(), np.arange(100, dtype="float32"), np.zeros(100, "float32")
+    kernel(a, OnTheGpu(b), 3)
+    assert (b == a * 3).all()
+    assert driver.launches[0][3][1] == b.ctypes.data
+    assert (driver.calls.count("cuMemcpyHtoD"), driver.calls.count("cuMemcpyDtoH")) == (1, 0)
+    kernel(OnTheGpu(b), OnTheGpu(b), 2)
+    assert len(driver.modules) == 2  # the second is for arrays that overlap
+    with pytest.raises(ArgumentError, match="`B` needs a C-contiguous array"):
+        kernel(a[:50], OnTheGpu(b[::2]), 1)
+    with pytest.raises(ArgumentError, match="on the first GPU, but got one on GPU 1"):
+        kernel(a, OnTheGpu(b, 1), 1)
+
+
+def test_tensors_of_pytorch_on_a_real_gpu():
+    torch = pytest.importorskip("torch")
+    if not torch.cuda.is_available():
+        pytest.skip("there is no GPU")
+    kernel, a = check(SCALE).build(), torch.arange(1001.0, device="cuda")
+    for source in (a, a[1:]):
+        b = torch.zeros_like(source)
+        kernel(source, b, 0.5)
+        assert torch.equal(b, source / 2)
+
+
+def test_a_gpu_without_the_instruction_leaves_the_kernel_to_the_cpu(driver):
+    driver.capability = 7
+    kernel = check(ONE_TILE).build()
+    assert kernel.note.endswith("the Fake GPU is older than compute capability 8.0")
 
 
 def test_arrays_go_to_the_device_and_outputs_come_back(driver):

@@ -239,3 +239,26 @@ def test_allreduce_needs_a_reducer_and_threads():
                 T.tvm_thread_allreduce(1, A[b, t], True, r[0], b)
                 #                                              ^ error[bad-argument]: a reduction runs over
     """)
+
+
+def test_a_reduction_may_name_its_thread_by_the_axis_of_a_block():
+    """TVM's own lowering leaves such a block, with its reduction axis still on the threads."""
+    a, out = noise(4, 64), np.zeros(4, "float32")
+    run(
+        """
+        @T.prim_func(s_tir=True)
+        def rows(A: T.Buffer((4, 64), "float32"), out: T.Buffer((4,), "float32")):
+            total = T.sblock_alloc_buffer((1,), "float32", scope="local")
+            for bx in T.thread_binding(4, thread="blockIdx.x"):
+                for tx in T.thread_binding(64, thread="threadIdx.x"):
+                    with T.sblock("across"):
+                        i, k = T.axis.remap("SR", [bx, tx])
+                        T.attr(T.comm_reducer(lambda x, y: x + y, [T.float32(0)]), "reduce_scope", 0)
+                        T.tvm_thread_allreduce(T.uint32(1), A[i, k], True, total[0], k)
+                    if tx == 0:
+                        out[bx] = total[0]
+        """,
+        a,
+        out,
+    )
+    assert (out == a.sum(1)).all()

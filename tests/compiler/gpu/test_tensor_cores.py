@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 import tirls
-from tests.support.gpu import assemble, compile_c, needs_nvcc, needs_ptxas, noise, run
+from tests.support.gpu import ONE_TILE, assemble, compile_c, needs_nvcc, needs_ptxas, noise, run
 from tests.support.kernels import check, program
 
 
@@ -187,25 +187,9 @@ def test_fragments_stay_in_registers():
     assert ".local" not in code
 
 
-GOOD = """
-    @T.prim_func(s_tir=True)
-    def tile(A: T.Buffer((32, 16), "float16"), C: T.Buffer((32, 16), "float32")):
-        ty = T.launch_thread("threadIdx.y", 2)
-        tx = T.launch_thread("threadIdx.x", 32)
-        a = T.alloc_buffer((256,), "float16", scope="wmma.matrix_a")
-        b = T.alloc_buffer((256,), "float16", scope="wmma.matrix_b")
-        c = T.alloc_buffer((256,), "float32", scope="wmma.accumulator")
-        T.tvm_fill_fragment(c.data, 16, 16, 16, 0, T.float32(1))
-        T.tvm_load_matrix_sync(a.data, 16, 16, 16, 0, T.address_of(A[ty * 16, 0]), 16, "row_major")
-        T.tvm_load_matrix_sync(b.data, 16, 16, 16, 0, A.data, 16, "col_major")
-        T.tvm_mma_sync(c.data, 0, a.data, 0, b.data, 0, c.data, 0)
-        T.tvm_store_matrix_sync(c.data, 16, 16, 16, 0, T.address_of(C[ty * 16, 0]), 16, "row_major")
-"""
-
-
 def test_the_kernel_that_is_spoiled_below_is_right():
     a, c = noise(32, 16, dtype="float16"), np.zeros((32, 16), "float32")
-    run(GOOD, a, c)
+    run(ONE_TILE, a, c)
     assert (c == 1 + a.astype("float32") @ a[:16].T).all()
 
 
@@ -229,8 +213,8 @@ def test_the_kernel_that_is_spoiled_below_is_right():
     ],
 )
 def test_a_slip_is_found(old, new, code, words):
-    assert old in GOOD
-    (found,) = (each for each in program(GOOD.replace(old, new)).diagnostics if each.severity != "hint")
+    assert old in ONE_TILE
+    (found,) = (each for each in program(ONE_TILE.replace(old, new)).diagnostics if each.severity != "hint")
     assert (found.code, words in found.message) == (code, True), found.message
 
 

@@ -6,6 +6,7 @@ import re
 
 from tirls.api.table import Namespace
 from tirls.edsl import convert
+from tirls.edsl.unknown import Unknowable
 from tirls.schedule.blocks import shipped
 
 TENSOR_INTRIN = Namespace("tvm.s_tir.tensor_intrin", lists_all=False)
@@ -93,14 +94,17 @@ def get_wmma_intrin_group(
 def get_mma_intrin_group(
     load_scope: object,
     store_scope: object,
-    in_dtype: object,
-    out_dtype: object,
-    trans_a: object,
-    trans_b: object,
+    in_dtype: object = None,
+    out_dtype: object = None,
+    trans_a: object = None,
+    trans_b: object = None,
     not_use_mma_store_intrinic: object = True,
     store_to_smem_dtype: object = None,
+    **of_a_fork: object,
 ) -> dict[str, str]:
     """The names of the five intrinsics of a product by `mma` and `ldmatrix`."""
+    if of_a_fork:
+        raise Unknowable("the intrinsics of a fork of TVM")
     given, result, stored = _words("i", in_dtype, out_dtype, store_to_smem_dtype or out_dtype)
     a, b, dynamic = bool(trans_a), bool(trans_b), "_dyn" * (_scope(load_scope) == "shared_dyn")
     return {

@@ -13,7 +13,7 @@ from tirls.edsl.host import here
 from tirls.edsl.objects import bad_argument, fault, not_supported
 from tirls.edsl.unknown import Unknowable
 from tirls.edsl.value import PrimExpr, to_argument, to_expr
-from tirls.ir import HANDLE, VOID, Call, Expr, Hole, build
+from tirls.ir import HANDLE, VOID, Call, Expr, Hole, Var, build
 
 PTX_LEGACY = Namespace("T.ptx_legacy")
 T.define("ptx_legacy", PTX_LEGACY, "`mma` and `ldmatrix`, with pointers and offsets.", since="0.26")
@@ -103,8 +103,15 @@ def tvm_mma_sync(
     return _call(matrices.MULTIPLY, *(each for data, index in pairs for each in (_pointer(data), _integer(index))))
 
 
+def _constant(value: object) -> int:
+    """A kernel may take it as a parameter, to be specialised later."""
+    if type(node := to_expr(value)) is Var:
+        raise not_supported(f"tirls needs to know `{node.name}` when it compiles this instruction", node.span)
+    return convert.constant(node)
+
+
 def _flag(value: object) -> Expr:
-    return to_expr(bool(convert.constant(to_expr(value))))
+    return to_expr(bool(_constant(value)))
 
 
 @T.declare("ptx_mma", until="0.25", dtype_keyword="ignored")
@@ -134,7 +141,7 @@ def load_matrices(*args: object) -> PrimExpr:
     if len(args) not in (7, 8):
         raise fault(Code.BAD_ARGUMENT, f"this takes 7 arguments after the dtype, but it has {len(args)}")
     dtype, transposed, count, kind, registers, place, source, row = args if len(args) == 8 else ("int8", *args)
-    if (number := convert.to_int(count, "the number of matrices")) not in (1, 2, 4):
+    if (number := _constant(count)) not in (1, 2, 4):
         raise bad_argument(count, "`ldmatrix` loads 1, 2 or 4 matrices")
     if convert.to_str(kind, "the type").removeprefix(".") != "b16":
         raise bad_argument(kind, '`ldmatrix` loads only ".b16"')

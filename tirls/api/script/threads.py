@@ -8,6 +8,7 @@ from functools import reduce
 
 from tirls.analysis.threads import BLOCK_TAGS, DEVICE_ENTRY, THREAD_TAGS, WARP, Allreduce, Reducer, rank
 from tirls.api.script import loops, lowered
+from tirls.api.script.blocks import BlockFrame
 from tirls.api.script.builder import Frame, builder
 from tirls.api.script.namespace import T
 from tirls.diagnostics import Code, Span
@@ -23,6 +24,7 @@ from tirls.ir import (
     Attr,
     Bind,
     Call,
+    Cast,
     DType,
     Expr,
     For,
@@ -305,8 +307,11 @@ def _tag(value: object) -> str | None:
     """None for the 0 that lowering leaves of a thread index with one value."""
     node = to_expr(convert.known(value))
     tags = [value.tag] if isinstance(value, loops.ThreadVariable) else []
-    for frame in builder().frames:
-        if isinstance(frame, loops.Loops):
+    for frame in reversed(builder().frames):
+        if isinstance(frame, BlockFrame):
+            node = next((axis.value for axis in frame.axes if axis.var == node), node)
+            node = node.value if type(node) is Cast else node
+        elif isinstance(frame, loops.Loops):
             tags += (level.thread for level, var in zip(frame.levels, frame.vars, strict=False) if var == node)
         elif isinstance(frame, DeviceFrame):
             plain = (each for each in frame.indices if each.level is _LEVELS["thread_id"])

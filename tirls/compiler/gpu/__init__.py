@@ -6,6 +6,6 @@ statement of a `tirls.analysis.threads.Allreduce`.
     passes     the list of passes, which ends in a host function that invokes one function for each kernel
     nvvm, ptx  those kernels as LLVM IR, and as PTX
     cuda_c     the same kernels as CUDA C
-    driver     launches them on a GPU
+    launcher   launches them on a GPU, through `driver`
     emulation  turns them into code for the CPU, with the same threads and barriers
 """

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import threading
 import weakref
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import ExitStack
 from functools import partial
 
@@ -19,6 +19,7 @@ from tirls.compiler.gpu.driver import Device
 from tirls.compiler.gpu.kernel import ALIGNMENT, Kernel, kernels_of, passed_to
 from tirls.compiler.gpu.nvvm import GpuModule
 from tirls.compiler.gpu.ptx import ptx
+from tirls.compiler.gpu.resident import Resident, is_resident
 from tirls.compiler.interpreter import Interpreter
 from tirls.compiler.llvm.convention import operands
 from tirls.compiler.passes.rewriting import SharedRewriter
@@ -30,7 +31,7 @@ from tirls.stack import with_deep_stack
 
 
 class Launcher:
-    """A call takes host arrays, as on any target. A handle also takes an address on the device, as an integer."""
+    """A call takes host arrays, and tensors on the GPU. A handle also takes an address there, as an integer."""
 
     def __init__(self, host: PrimFunc, device: Device) -> None:
         self.note = f"ran on the GPU ({device.name})"
@@ -48,12 +49,19 @@ class Launcher:
         self._program = Interpreter(program, foreign)
 
     def __call__(self, *arguments: object) -> float | None:
-        bound = self._binder.bind(arguments)
-        arrays = [each for each in bound.values if isinstance(each, np.ndarray)]
+        pairs = enumerate(zip(passed_to(self._host), arguments, strict=False))
+        resident = {at: Resident(var, each) for at, (var, each) in pairs if var.dtype is HANDLE and is_resident(each)}
+        bound = self._binder.bind(
+            [resident[at].stand_in if at in resident else each for at, each in enumerate(arguments)]
+        )
+        copied = {
+            at: each for at, each in enumerate(bound.values) if isinstance(each, np.ndarray) and at not in resident
+        }
+        arrays = list(copied.values())
         device = self._device
         with self._lock, device.current(), ExitStack() as cleanup:
             cleanup.callback(self._free_scratch)
-            stretches = _stretches(arrays)
+            stretches = _merged(map(byte_bounds, filter(np.size, arrays)))
             shifts = []
             for low, high in stretches:
                 cleanup.callback(device.free, address := device.allocate(high - low + ALIGNMENT))
@@ -67,14 +75,18 @@ class Launcher:
                 found = (by for (low, high), by in zip(stretches, shifts, strict=True) if low <= start < high)
                 return int(value.ctypes.data + next(found)) if value.size else 0
 
-            given = dict(zip(passed_to(self._host), map(on_device, bound.values), strict=True))
+            values = (
+                resident[at].address if at in resident else on_device(each) for at, each in enumerate(bound.values)
+            )
+            given = dict(zip(passed_to(self._host), values, strict=True))
             pointers = [int(value) for var, value in given.items() if var.dtype is HANDLE]
-            is_plain = len(stretches) == len(pointers) and not any(each % ALIGNMENT for each in pointers)
+            apart = len(stretches) + len(_merged(each.bounds for each in resident.values()))
+            is_plain = apart == len(pointers) and not any(each % ALIGNMENT for each in pointers)
             self._functions = self._version(trusting=is_plain)
             result = self._program(*({**bound.sizes, **given}[var] for var in self._operands))
             device.synchronize()
-            for array in (bound.values[at] for at in sorted(self._written)):
-                if isinstance(array, np.ndarray) and array.size:
+            for at, array in copied.items():
+                if at in self._written and array.size:
                     low, high = byte_bounds(array)
                     device.download(low, int(on_device(array)) - array.ctypes.data + low, high - low)
         return result
@@ -118,10 +130,10 @@ def _unload(device: Device, module: object) -> None:
         device.unload(module)
 
 
-def _stretches(arrays: Sequence[Array]) -> list[tuple[int, int]]:
-    """The bytes that the arrays lie in. Those that overlap get one stretch, so they overlap on the device too."""
+def _merged(stretches: Iterable[tuple[int, int]]) -> list[tuple[int, int]]:
+    """Of the bytes that arrays lie in. Those that overlap get one stretch, so they overlap on the device too."""
     merged: list[tuple[int, int]] = []
-    for low, high in sorted(byte_bounds(each) for each in arrays if each.size):
+    for low, high in sorted(stretches):
         if merged and low < merged[-1][1]:
             merged[-1] = merged[-1][0], max(high, merged[-1][1])
         else:

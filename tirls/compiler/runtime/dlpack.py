@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import ctypes
+from collections.abc import Container
 from typing import Any
 
 import numpy as np
@@ -56,7 +57,7 @@ class _Loan:
         self.__array_interface__ = interface
 
 
-def from_dlpack(producer: Any) -> Array:
+def from_dlpack(producer: Any, devices: Container[int] = HOST_DEVICES) -> Array:
     """Raises `BufferError` for a tensor that is on another device, or of a type that tirls does not have."""
     try:
         capsule = producer.__dlpack__(max_version=(1, 0))
@@ -70,7 +71,7 @@ def from_dlpack(producer: Any) -> Array:
         tensor, flags = DLTensor.from_address(_capsule_pointer(capsule, name)), 0
     else:
         raise BufferError("its `__dlpack__` gave no fresh DLPack capsule")
-    if tensor.device_type not in HOST_DEVICES:
+    if tensor.device_type not in devices:
         raise BufferError(f"it is on DLPack device type {tensor.device_type}")
     dtype = _dtype(tensor)
     lanes = [tensor.lanes] if tensor.lanes > 1 else []

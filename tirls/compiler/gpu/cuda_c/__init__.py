@@ -10,15 +10,15 @@ from tirls import ir
 from tirls.analysis.regions import facts_after
 from tirls.analysis.threads import BLOCK_TAGS, THREAD_TAGS, is_shared
 from tirls.compiler.gpu.cuda_c.expressions import Expressions
-from tirls.compiler.gpu.cuda_c.spelling import HELPERS, Names, literal, type_of, wrapper
+from tirls.compiler.gpu.cuda_c.spelling import FLOAT8, HELPERS, Names, literal, type_of, wrapper
 from tirls.compiler.gpu.instructions import Assembly
 from tirls.compiler.gpu.kernel import ALIGNMENT, Kernel, kernels_of, passed_to
 from tirls.compiler.gpu.passes.kernels import mentions
 from tirls.compiler.llvm.listing import Listing
 from tirls.compiler.passes.rewriting import facts_of, inside, is_timeless, offset_by
-from tirls.diagnostics import Span
+from tirls.diagnostics import DiagnosticError, Span, unsupported
 from tirls.ir import HANDLE, Buffer, Expr, PrimFunc, Stmt, Var, build
-from tirls.ir.visit import callees
+from tirls.ir.visit import callees, walk
 
 Line = tuple[str, Span | None]
 
@@ -27,6 +27,9 @@ def cuda_c(host: PrimFunc) -> Listing:
     kernels = kernels_of(host)
     names = Names()
     used = {id(each): each for kernel in kernels for each in callees(kernel.func)}
+    for node in walk(*(each.func for each in kernels), *used.values()):
+        if isinstance(node, Expr | Buffer) and _is_beyond_c(node):
+            raise DiagnosticError(unsupported(node.span, f"CUDA C has nothing for this {node.dtype}; emit PTX"))
     symbols = {key: names.reserve(f"{each.name}_device") for key, each in used.items()}
     instructions: dict[Assembly, str] = {}
     lines: list[Line] = []
@@ -41,6 +44,11 @@ def cuda_c(host: PrimFunc) -> Listing:
     head += (line for each in needed if each[0] != "#" for line in ("", *each.split("\n")))
     lines[:0] = ((text, None) for text in head)
     return Listing("".join(f"{text}\n" for text, _ in lines), tuple(span for _, span in lines))
+
+
+def _is_beyond_c(node: Expr | Buffer) -> bool:
+    is_float8 = node.dtype.is_float and node.dtype.bits == 8
+    return is_float8 and (str(node.dtype.scalar) not in FLOAT8 or (type(node) is ir.Call and node.op == "nextafter"))
 
 
 class _Function:

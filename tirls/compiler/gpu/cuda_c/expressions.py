@@ -45,12 +45,8 @@ def _as(dtype: DType, value: Text) -> Text:
     return _call(type_of(dtype), value) if dtype is not ir.HANDLE else Text(f"(void*){value.within(_UNARY)}", _UNARY)
 
 
-def _is_short(dtype: DType) -> bool:
-    return dtype.is_float and dtype.bits == 16
-
-
 def _widened(value: Text, dtype: DType) -> Text:
-    return _as(ir.FLOAT32, value) if _is_short(dtype) else value
+    return _as(ir.FLOAT32, value) if dtype.is_short_float else value
 
 
 class Expressions:
@@ -238,9 +234,9 @@ class Expressions:
             and (dtype.kind == "uint" or dtype.bits < 32)
         ):
             value = _as(ir.INT64 if dtype.bits == 32 else ir.INT32, value)  # so that a negative number wraps
-        elif _is_short(dtype) and not source.is_float:
+        elif dtype.is_short_float and not source.is_float:
             value = _as(ir.FLOAT32, value)
-        return value if _is_short(source) and dtype is ir.FLOAT32 else _as(dtype, value)
+        return value if source.is_short_float and dtype is ir.FLOAT32 else _as(dtype, value)
 
     def _binary(self, expr: ir.Binary, lane: int) -> Text:
         op, dtype, a, b = expr.op, expr.dtype.scalar, self.text(expr.a, lane), self.text(expr.b, lane)
@@ -255,7 +251,7 @@ class Expressions:
         level = _LEVELS[symbol]
         left, right = (level, level + 1) if level > _LEVELS["<<"] else (_UNARY, _UNARY)
         text = Text(f"{a.within(left)} {symbol} {b.within(right)}", level)
-        return text if dtype.is_float or dtype.bits >= 32 else _as(dtype, text)
+        return text if dtype.bits >= (16 if dtype.is_float else 32) else _as(dtype, text)
 
     def _helper(self, name: str, dtype: DType, *args: Text) -> Text:
         """`int64_t` need not be the type of a literal with `ll`, so a template cannot tell it from the arguments."""
@@ -265,7 +261,7 @@ class Expressions:
 
     def _math(self, name: str, source: DType, dtype: DType, args: Sequence[Text]) -> Text:
         text = _call(name + "f" * (source.bits < 64), *(_widened(each, source) for each in args))
-        return _as(dtype, text) if _is_short(dtype) else text
+        return _as(dtype, text) if dtype.is_short_float else text
 
     def _intrinsic(self, call: ir.Call, lane: int) -> Text:
         op, dtype = call.op, call.dtype.scalar
@@ -295,7 +291,7 @@ class Expressions:
             return _call(op, _widened(args[0], source)) if source.is_float else Text(literal(op == "isfinite", dtype))
         if not source.is_float:
             return _as(dtype, _on_bits(op, source, args[0]))
-        if op == "nextafter" and _is_short(dtype):
+        if op == "nextafter" and dtype.bits == 16:
             return _call("tirls_nextafter", *args)
         if op in ("sigmoid", "ldexp"):
             return self._composed(op, source, [_widened(each, source) for each in args])

@@ -7,8 +7,11 @@ import re
 
 from tirls.compiler.gpu.instructions import Assembly
 from tirls.compiler.llvm.spelling import plain
-from tirls.ir import BFLOAT16, FLOAT16, FLOAT32, INT32, DType
+from tirls.ir import FLOAT32, INT32, DType
 from tirls.ir.intrinsics import FLOAT_BINARY, FLOAT_TESTS, FLOAT_UNARY
+
+FLOAT8 = {"float8_e4m3fn": "__NV_E4M3", "float8_e5m2": "__NV_E5M2"}
+"""The floats of 8 bits that CUDA has."""
 
 _WORDS = """
     alignas alignof and and_eq asm auto bitand bitor bool break case catch char char8_t char16_t char32_t class compl
@@ -18,7 +21,7 @@ _WORDS = """
     requires restrict return short signed sizeof static static_assert static_cast struct switch template this
     thread_local throw true try typedef typeid typename typeof union unsigned using virtual void volatile wchar_t while
     xor xor_eq threadIdx blockIdx blockDim gridDim warpSize assert errno linux unix stdin stdout stderr memcpy
-    math_errhandling main dynamic_shared Vec
+    math_errhandling main dynamic_shared Vec Float8
 """
 _FUNCTIONS = {*FLOAT_UNARY, *FLOAT_BINARY, *FLOAT_TESTS, "fma", "fmod", "rint"}
 _RESERVED = frozenset({*_WORDS.split(), *_FUNCTIONS, *(f"{name}f" for name in _FUNCTIONS)})
@@ -53,6 +56,8 @@ def type_of(dtype: DType) -> str:
         return f"Vec<{type_of(dtype.scalar)}, {dtype.lanes}>"
     if dtype.is_integer:
         return "int" if dtype is INT32 else f"{dtype}_t"
+    if dtype.is_float and dtype.bits == 8:
+        return f"Float8<{FLOAT8[str(dtype)]}>"
     names = {"float16": "__half", "bfloat16": "__nv_bfloat16", "float32": "float", "float64": "double"}
     return names.get(str(dtype), "void*" if dtype.kind == "handle" else str(dtype))
 
@@ -66,7 +71,7 @@ def literal(value: float, dtype: DType) -> str:
         if dtype.bits < 32:
             return f"{type_of(dtype)}({value})"
         return f"({value + 1}{suffix} - 1)" if value == dtype.int_min != 0 else f"{value}{suffix}"
-    if dtype in (FLOAT16, BFLOAT16):
+    if dtype.is_short_float:
         return f"{type_of(dtype)}({literal(value, DType.of('float', 64))})"
     if math.isnan(value) or abs(value) > dtype.float_max * (1 + 2**-25):
         text = "NAN" if math.isnan(value) else "INFINITY"
@@ -97,6 +102,14 @@ def wrapper(name: str, code: Assembly) -> str:
 HELPERS = {
     "__half": "#include <cuda_fp16.h>",
     "__nv_bfloat16": "#include <cuda_bf16.h>",
+    "Float8<__NV": "#include <cuda_fp8.h>",
+    "Float8<": """\
+template <__nv_fp8_interpretation_t kind> struct Float8 {  // unlike CUDA's own types, it does not saturate
+  __nv_fp8_storage_t bits;
+  Float8() = default;
+  __device__ Float8(double value) : bits(__nv_cvt_double_to_fp8(value, __NV_NOSAT, kind)) {}
+  __device__ operator float() const { return __half(__nv_cvt_fp8_to_halfraw(bits, kind)); }
+};""",
     "Vec<": """\
 template <typename T, int N> struct alignas((N & (N - 1)) ? sizeof(T) : N * sizeof(T) < 16 ? N * sizeof(T) : 16) Vec {
   T lane[N];

@@ -104,7 +104,8 @@ class _Reductions(StmtRewriter):
         return stmt if all(a is b for a, b in zip(parts, stmt.stmts, strict=True)) else ir.seq(parts, stmt.span), found
 
     def _block(self, block: Block) -> tuple[Stmt, _Reduction | None]:
-        axes = [axis for axis in block.axes if axis.kind is AxisKind.REDUCE]
+        is_lowered = any(Allreduce.of(each) for each in ir.statements(block.body))  # TVM leaves its axes as they were
+        axes = [axis for axis in block.axes if axis.kind is AxisKind.REDUCE and not is_lowered]
         reducing = variables(*(self._values[axis.var] for axis in axes))
         picking = variables(
             *(substitute(index, self._values) for each in find(block, ir.Store) for index in each.indices)
