@@ -25,6 +25,23 @@ HOSTILE = {
         HEAD + "B = T.alloc_buffer((2 ** 40, 2 ** 20), 'int32')\n    B[0, 0] = A[0]\n    A[1] = B[0, 0]",
         set(),
     ),
+    "huge_values": (
+        "import math, itertools\na = 'x' * 10**11, 1 << 10**11, f'{1:>1000000000000}', 'x'.ljust(10**11), bytes(10**11)\n"
+        "b = math.factorial(10**9), sum(range(10**11)), list(itertools.permutations(range(100)))",
+        set(),
+    ),
+    "shared_tuples": (
+        "x = (1,)\nfor _ in range(100):\n    x = (x, x)\n" + HEAD + "T.func_attr({'a': x})\n    A[0] = len(x)",
+        set(),
+    ),
+    "nested_sources": (
+        "s = 'tvm.script.from_source(s, {\"s\": s})\\n' * 2\ntvm.script.from_source(s, {'s': s})",
+        set(),
+    ),
+    "many_results": (
+        "tvm.topi.split(tvm.te.placeholder((10**9,)), 10**9)\ntvm.relax.op.split(tvm.relax.Var('x', tvm.relax.TensorType((10**9,), 'int8')), 10**9)",
+        set(),
+    ),
     "brackets": ("x = " + "(" * 50_000 + ")" * 50_000, {"input-limit"}),
     "doubling": (
         "def big(x):\n    for _ in range(200):\n        x = x + x\n    return x\n" + HEAD + "A[0] = big(A[1])",

@@ -16,8 +16,8 @@ from tirls.edsl.value import Operand, PrimExpr
 from tirls.frontend import sites
 from tirls.frontend.scalars import Scalar
 from tirls.ir import DType, Hole, Var
-from tirls.migrate.intrinsics import TAKE_REGIONS
 from tirls.migrate.job import Job
+from tirls.migrate.slices import TAKE_REGIONS
 from tirls.parser import nodes
 
 _IN_HEADER = (*TAKE_REGIONS, "T.where", "T.alloc_buffer", "T.sblock_alloc_buffer", "T.block_attr", "T.axis.")

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from tirls.edsl.release import LATEST, TIRX
 from tirls.frontend.values import Function
-from tirls.migrate import bindings, host, intrinsics, memory, names, references, strings
+from tirls.migrate import bindings, host, intrinsics, memory, names, references, slices, strings
 from tirls.migrate.bindings import Local, Locals
 from tirls.migrate.job import Job, argument
 from tirls.migrate.reading import parameters, unpacked
@@ -70,7 +70,7 @@ class _Walker:
         elif type(node) is nodes.Subscript and self.reading.api(node.value) == "T.Buffer":
             intrinsics.rewrite_buffer_type(self.job, node)
         elif type(node) is nodes.Subscript and scope is not None:
-            intrinsics.rewrite_slice(self.job, node)
+            slices.rewrite_slice(self.job, node)
 
     def _call(self, call: nodes.Call, scope: Locals | None) -> None:
         job, api = self.job, self.reading.api(call)
