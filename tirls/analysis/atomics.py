@@ -45,6 +45,11 @@ class Atomic(NamedTuple):
             return None
         return Atomic(name.value, node.args[1], node.args[2:]) if node.args[1].dtype is ir.HANDLE else None
 
+    @property
+    def reads(self) -> bool:
+        """Whether the cell's new value depends on its old one."""
+        return self.name != "atomicExch"
+
     def takes(self, dtype: DType) -> bool:
         return str(dtype) in _KINDS[self.name].dtypes
 

@@ -225,7 +225,7 @@ class Evaluation(ABC):
                 if not self.call(expr, scope):
                     self._visit_all((each for each in expr.args if each.dtype is HANDLE), scope)
             case _:
-                if (atomic := Atomic.of(expr)) and type(cell := atomic.pointer) is Address:
+                if (atomic := Atomic.of(expr)) and atomic.reads and type(cell := atomic.pointer) is Address:
                     self._access(Load(cell.buffer.dtype, cell.buffer, cell.indices, span=cell.span), scope)
                 self._visit_all(operands(expr), scope)
 

@@ -56,6 +56,11 @@ def is_matrix_call(node: Node) -> TypeGuard[ir.Call]:
     return type(node) is ir.Call and node.op in MATRIX_CALLS
 
 
+def written_by(call: ir.Call) -> Expr:
+    """The one pointer that a matrix call writes through."""
+    return call.args[{STORE: 5, PTX_MULTIPLY: 10, PTX_LOAD: 4, PTX_FILL: 2, PTX_STORE: 3}.get(call.op, 0)]
+
+
 def has_matrix_calls(root: Stmt) -> bool:
     return any(type(each) is ir.Evaluate and is_matrix_call(each.value) for each in nested(root))
 

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Literal
 
+from tirls.analysis.matrices import is_matrix_call, written_by
 from tirls.ir import (
     HANDLE,
     INT32,
@@ -236,6 +237,8 @@ def _written(func: PrimFunc, callees: dict[int, frozenset[int]]) -> frozenset[in
             origins[node.var] += _pointers(node.value)
         elif type(node) is Hole or (type(node) is Call and node.op in ("call_extern", "reinterpret")):
             pending += _pointers(*node.args)
+        elif is_matrix_call(node):
+            pending += _pointers(written_by(node))
         elif type(node) is Invoke:
             if id(node.callee) not in callees:
                 callees[id(node.callee)] = _written(node.callee, callees)

@@ -43,6 +43,7 @@ class Fault:
         """The end of a message, such as " when n = 2, i = 1"."""
         witness, hidden = self.witness, set(without)
         listed = [(var, *self.setting(var)) for var in (*witness.sizes, *witness.loops) if var not in hidden]
+        listed = [each for each in listed if each[1]]
         last = {name: var for var, name, _ in listed}
         shown = [
             f"{'' if last[name] == var else 'the size ' if var in witness.sizes else 'the outer '}{name} = {value}"

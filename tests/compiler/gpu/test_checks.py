@@ -338,15 +338,15 @@ def test_a_warps_barrier_orders_only_its_own_lanes():
     """)
 
 
-def test_the_rest_of_a_tensor_core_kernel_is_checked():
+def test_the_rest_of_a_kernel_with_a_vendor_intrinsic_is_checked():
     loaded = check("""
         @T.prim_func(s_tir=True)
         def f(A: T.Buffer((16, 16), "float16"), B: T.Buffer((1,), "int32")):
             t = T.launch_thread("threadIdx.x", 32)
-            F = T.alloc_buffer((16, 16), "float16", scope="wmma.accumulator")
-          # ^ info[unsupported]: tirls cannot compile memory of scope "wmma.accumulator"
-            T.tvm_fill_fragment(F.data, 16, 16, 16, 0, T.float16(0))
-          # ^^^^^^^^^^^^^^^^^^^ info[unsupported]: tirls cannot compile `T.tvm_fill_fragment`
+            F = T.alloc_buffer((16, 16), "float16", scope="m16n8k8.matrixC")
+          # ^ info[unsupported]: tirls cannot compile memory of scope "m16n8k8.matrixC"
+            T.tvm_bmma_sync(F.data, 0, F.data, 0, F.data, 0, F.data, 0)
+          # ^^^^^^^^^^^^^^^ info[unsupported]: tirls cannot compile `T.tvm_bmma_sync`
             B[0] = t
           # ^^^^ error[data-race]: threads (threadIdx.x = 0) and (threadIdx.x = 1) both write `B[0]`
     """)
@@ -360,8 +360,8 @@ def test_an_unknown_statement_may_write_anything_and_be_a_barrier():
             t = T.launch_thread("threadIdx.x", 32)
             L = T.alloc_buffer((1,), "int32", scope="local")
             B[t] = t
-            T.ptx_wait_group(0)
-          # ^^^^^^^^^^^^^^^^ info[unsupported]
+            T.ptx_wait_barrier(0)
+          # ^^^^^^^^^^^^^^^^^^ info[unsupported]
             C[t] = B[31 - t] + L[0]
     """)
 

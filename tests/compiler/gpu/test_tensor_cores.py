@@ -187,9 +187,10 @@ def test_fragments_stay_in_registers():
     assert ".local" not in code
 
 
-def test_the_kernel_that_is_spoiled_below_is_right():
+@pytest.mark.parametrize("tag", ["threadIdx.y", "vthread"])
+def test_the_kernel_that_is_spoiled_below_is_right(tag):
     a, c = noise(32, 16, dtype="float16"), np.zeros((32, 16), "float32")
-    run(ONE_TILE, a, c)
+    run(ONE_TILE.replace("threadIdx.y", tag), a, c)
     assert (c == 1 + a.astype("float32") @ a[:16].T).all()
 
 
@@ -198,7 +199,7 @@ def test_the_kernel_that_is_spoiled_below_is_right():
     [
         ('"threadIdx.x", 32', '"threadIdx.x", 8', "thread-binding", "whole warps of 32 threads, but a block has 16"),
         ("A[ty * 16, 0]", "A[tx // 16 * 16, 0]", "thread-binding", "a warp works on one fragment together"),
-        ("A[ty * 16, 0]", "A[ty * 17, 0]", "out-of-bounds", "index 32 is outside `A`"),
+        ("A[ty * 16, 0]", "A[ty * 17, 0]", "out-of-bounds", "(axis 0, extent 32) when ty = 1, tx = 28"),
         ("A.data, 16", "A.data, 64", "out-of-bounds", "is outside `A`"),
         ("b.data, 0, c", "b.data, 1, c", "out-of-bounds", "is outside `b`"),
         ("T.tvm_fill_fragment(c.data, 16, 16, 16, 0, T.float32(1))", "", "uninitialized-read", "`c"),
@@ -215,7 +216,7 @@ def test_the_kernel_that_is_spoiled_below_is_right():
 def test_a_slip_is_found(old, new, code, words):
     assert old in ONE_TILE
     (found,) = (each for each in program(ONE_TILE.replace(old, new)).diagnostics if each.severity != "hint")
-    assert (found.code, words in found.message) == (code, True), found.message
+    assert (found.code, words in found.message and " at = " not in found.message) == (code, True), found.message
 
 
 def test_ldmatrix_needs_aligned_rows_in_shared_memory():

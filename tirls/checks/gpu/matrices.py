@@ -75,7 +75,11 @@ def check_matrix_accesses(func: PrimFunc) -> Iterator[Diagnostic]:
         return
     own = {id(node): each for each in operations for kind in (ir.Load, ir.Store) for node in find(each.body, kind)}
     found = survey(func)
-    judge = Judge(replace(found, accesses=[each for each in found.accesses if id(each.node) in own]))
+    accesses = [each for each in found.accesses if id(each.node) in own]
+    made_up = {id(loop) for each in operations for loop in nested(each)}
+    loops = (loop for each in accesses for loop in each.scope.loops if loop.stmt is None or id(loop.stmt) in made_up)
+    nameless: dict[ir.Var, tuple[str, Expr]] = {loop.var: ("", loop.var) for loop in loops}
+    judge = Judge(replace(found, accesses=accesses, counting=found.counting | nameless))
     yield from (replace(each, fixes=()) for each in check_bounds(judge) if each.severity is not Severity.HINT)
     rows = {id(call.args[1]) for call in find(func.body, ir.Call) if call.op == matrices.WARP_LOAD}
     for access in judge.survey.accesses:
@@ -86,6 +90,5 @@ def check_matrix_accesses(func: PrimFunc) -> Iterator[Diagnostic]:
                 offset = build.add(offset, build.mul(count, size))
             first = build.eq(access.scope.loops[-1].var, 0)  # of the vector's lanes
             if fault := judge.fault(build.eq(build.floormod(offset, ROW_BYTES), 0), access.scope.assuming(first)):
-                when = fault.when(without=[access.scope.loops[-1].var])
-                message = f"a row starts {fault.value(offset)} bytes into `{load.buffer.name}`{when}"
+                message = f"a row starts {fault.value(offset)} bytes into `{load.buffer.name}`{fault.when()}"
                 yield fault.report(Code.BAD_ARGUMENT, load.span, f"{message}, but `ldmatrix` needs a multiple of 16")

@@ -67,6 +67,7 @@ class GpuModule:
                 emitter.bind(var, arithmetic.cast(emitter.out, value, var.dtype))
             pointer = f"ptr {'noalias ' * (var in kernel.restricted)}align {ALIGNMENT}" if self.trusting else "ptr"
             params.append(f"{pointer} {value.ref}" if var.dtype is HANDLE else value)
+        emitter.aligned.update(var for var in kernel.params if self.trusting)
         threads = kernel.constant_threads
         bounds = "" if threads is None else f' "nvvm.maxntid"="{",".join(map(str, threads))}"'
         emitter.out.define(VOID, params, "ptx_kernel", f"convergent{bounds}")
@@ -90,7 +91,7 @@ class _Emitter(StatementEmitter):
     def __init__(self, module: GpuModule, out: FunctionWriter, func: PrimFunc, kernel: Kernel | None) -> None:
         super().__init__(out, "contract")
         self._module, self._func, self._kernel = module, func, kernel
-        self._shared: set[ir.Var] = set()
+        self.aligned: set[ir.Var] = set()
 
     def read_indices(self) -> None:
         assert self._kernel is not None
@@ -119,13 +120,13 @@ class _Emitter(StatementEmitter):
         if not any(line.startswith(f"@{name} =") for line, _ in out.module.globals):
             out.module.globals.append((f"@{name} = {definition}, align {ALIGNMENT}", buffer.span))
         pointer = out.let(HANDLE, f"addrspacecast ptr addrspace(3) @{name} to ptr", plain(buffer.name))
-        self._shared.add(buffer.data)
+        self.aligned.add(buffer.data)
         return pointer if offset is None else out.let(HANDLE, f"getelementptr i8, {pointer}, {self.index(offset)}")
 
     def place(self, buffer: ir.Buffer, indices: Sequence[Expr], any_step: bool = False) -> memory.Place:
-        """LLVM finds the aligned vectors itself, but not behind the cast of a pointer to shared memory."""
+        """LLVM misses aligned vectors behind the cast to shared memory, and in indices that it has regrouped."""
         place, out = super().place(buffer, indices, any_step), self.out
-        if buffer.data in self._shared and type(ramp := indices[0]) is ir.Ramp and build.as_int(ramp.stride) == 1:
+        if buffer.data in self.aligned and type(ramp := indices[0]) is ir.Ramp and build.as_int(ramp.stride) == 1:
             form = linear(ramp.base)
             alignment = gcd(ALIGNMENT, gcd(form.constant, *form.terms.values()) * buffer.dtype.bytes)
             out.module.declare("llvm.assume", "void @llvm.assume(i1)", out.span)

@@ -32,7 +32,7 @@ class _Instructions(StmtRewriter):
         self._warp, self._lane = build.floordiv(thread, WARP), build.floormod(thread, WARP)
 
     def stmt(self, stmt: Stmt) -> Stmt:
-        if type(stmt) is not ir.Bind or not is_warp_instruction(call := stmt.value):
+        if not isinstance(stmt, ir.Bind | ir.Store) or not is_warp_instruction(call := stmt.value):
             return self.descend_stmt(stmt)
         work = self._multiply if call.op == matrices.WARP_MULTIPLY else self._load
         stmts, result = work(call)

@@ -18,9 +18,6 @@ from tirls.ir.visit import layout_of, variables, walk
 
 _DATA, _ADDRESS, _OFFSET, _STRIDE = _PARTS = ("window_data", "window_address", "window_offset", "window_stride")
 _FOOTPRINT = "window_footprint"
-_WRITTEN = {matrices.LOAD: 0, matrices.STORE: 5, matrices.FILL: 0, matrices.MULTIPLY: 0}
-_WRITTEN |= {matrices.PTX_MULTIPLY: 10, matrices.PTX_LOAD: 4, matrices.PTX_FILL: 2, matrices.PTX_STORE: 3}
-"""The argument that points at what each call writes."""
 
 
 def hold_windows(func: PrimFunc, report: Report) -> PrimFunc:
@@ -106,7 +103,7 @@ class _Holder(SharedRewriter):
         return ir.Call(ir.HANDLE, op, (_first_cell(window),), span=pointer.span)
 
     def _touching(self, call: ir.Call, window: Buffer) -> Stmt:
-        span, written = call.span, self._window_of(call.args[_WRITTEN[call.op]])
+        span, written = call.span, self._window_of(matrices.written_by(call))
 
         def touch(indices: list[Expr]) -> Stmt:
             old = build.load(window, indices, span)
