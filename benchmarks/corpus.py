@@ -63,11 +63,15 @@ def _reach(entry: Entry, program: Program) -> str:
     return "whole" if program.status(entry)[0] is Status.CHECKED else "partly"
 
 
+def _one_line(text: str) -> str:
+    return " ".join(text.split())[:70]
+
+
 def examine(item: tuple[str, str | None]) -> Outcome:
     name, text = item
     program = tirls.load(name) if text is None else tirls.loads(text, "printed.tir")
     loud = [each for each in program.diagnostics if each.severity != "hint"]
-    findings = [(each.severity, each.code, f"{each.message} [{each.location.text[:70]}]") for each in loud]
+    findings = [(each.severity, each.code, f"{each.message} [{_one_line(each.location.text)}]") for each in loud]
     return Outcome(name, Counter(_reach(entry, program) for entry in program.kernels().values()), findings)
 
 

@@ -224,3 +224,26 @@ def test_calls_by_name_take_the_result_type_and_a_string_node():
     """)
     loaded.build()(a := np.array([1, 2, 3, -4], "int32"))
     assert a.tolist() == [3, -4, 3, 4]
+
+
+@pytest.mark.parametrize("target", ["interp", "llvm"])
+@pytest.mark.parametrize("count", [4, 32])
+def test_a_dot_product_in_risc_v_vectors(target, count):
+    loaded = check(f"""
+        def register(dtype, lanes, name, *args):
+            idle = T.broadcast(T.Cast(dtype, 0), T.vscale() * lanes)
+            return T.call_llvm_intrin(f"{{dtype}}xvscalex{{lanes}}", f"llvm.riscv.{{name}}", idle, *args)
+
+        @T.prim_func
+        def main(A: T.Buffer(({count},), "uint8"), B: T.Buffer((2, {count}), "int8"), C: T.Buffer((2,), "int32")):
+            for i in range(2):
+                a = register("uint8", 16, "vle", A.data, {count})
+                b = register("int8", 16, "vle", T.address_of(B[i, 0]), {count})
+                products = register("uint16", 16, "vwmulsu", b, a, {count})
+                start = register("int32", 2, "vle", T.address_of(C[i]), 1)
+                C[i] = T.call_llvm_intrin("int32", "llvm.riscv.vmv.x.s", register("int32", 2, "vwredsum", products, start, {count}))
+    """)
+    random = np.random.default_rng(0)
+    a, b = random.integers(0, 256, count, "uint8"), random.integers(-128, 128, (2, count), "int8")
+    loaded.build(target=target)(a, b, c := np.array([5, -7], "int32"))
+    np.testing.assert_array_equal(c, b.astype(int) @ a + [5, -7])

@@ -6,6 +6,7 @@ import re
 from collections.abc import Callable, Sequence
 from functools import partial, reduce
 
+from tirls.api.script import riscv
 from tirls.diagnostics import Code
 from tirls.edsl import functions
 from tirls.edsl.host import here
@@ -135,6 +136,11 @@ def call(dtype: DType, spelling: str, args: Sequence[object]) -> PrimExpr | None
         count, meaning = _PORTABLE[short]
         operands = _operands(name, args, count)
         return PrimExpr(vague(*operands, dtype=dtype) or build.cast(meaning(*operands), dtype).at(here()))
+    if short.startswith("riscv."):
+        operands = [to_expr(each) for each in args]
+        unknown = vague(*operands, dtype=dtype) if short.removeprefix("riscv.") in riscv.NAMES else None
+        made = unknown or riscv.call(short.removeprefix("riscv."), dtype, operands)
+        return None if made is None else PrimExpr(made)
     form = instructions.form_of(name, dtype)
     if form is None or not dtype.is_integer:
         return None
