@@ -144,3 +144,18 @@ def test_the_bound_loops_of_a_hybrid_function_are_one_launch():
     """)
     x = numbers(8)
     np.testing.assert_array_equal(run(program, x, shape=(8,), target="cuda"), np.pad(x[::-1][1:-1], 1) + 2 * x)
+
+
+def test_builders_past_a_files_limit_are_unknown(monkeypatch):
+    monkeypatch.setattr("tirls.api.te.ir_builder._MOST_STATEMENTS", 5)
+    check("""
+        def filled(ins, outs):
+            ib = tvm.tir.ir_builder.create()
+            #    ^^^^^^^^^^^^^^^^^^^^^^^^^^^ info[input-limit]
+            for i in range(8):
+                ib.buffer_ptr(outs[0])[i] = 1.0
+            return ib.get()
+
+        for size in (8, 7, 6):
+            te.extern((size,), [], filled, dtype="float32")
+    """)

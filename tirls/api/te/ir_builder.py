@@ -9,7 +9,7 @@ from tirls.api.script.loops import Level, Loops
 from tirls.api.script.lowered import AttrFrame, WhileFrame, scalar_condition
 from tirls.api.table import Namespace
 from tirls.api.te.buffers import DeclaredBuffer, unflattened
-from tirls.diagnostics import Code
+from tirls.diagnostics import Code, info
 from tirls.edsl import convert
 from tirls.edsl.host import here, host, target_name
 from tirls.edsl.objects import ApiObject, bad_argument, fault, public
@@ -21,12 +21,20 @@ from tirls.schedule.te.axes import THREAD_TAGS, from_zero
 from tirls.schedule.te.tensor import several, to_element_type
 
 IR_BUILDER = Namespace("tvm.tir.ir_builder")
+_MOST_STATEMENTS = 10_000
 _KINDS = {
     "serial": LoopKind.SERIAL,
     "parallel": LoopKind.PARALLEL,
     "vectorize": LoopKind.VECTORIZED,
     "unroll": LoopKind.UNROLLED,
 }
+
+
+class _Tally:
+    """What all builders of a file have written."""
+
+    statements = 0
+    is_reported = False
 
 
 def to_stmt(value: object) -> Stmt:
@@ -122,6 +130,7 @@ class IRBuilder(ApiObject):
 
     def add(self, stmt: Stmt) -> None:
         host().changed(self)
+        host().state(_Tally).statements += 1
         self._builder.emit(stmt)
 
     def _scope(self, frame: Frame) -> _Scope:
@@ -252,4 +261,13 @@ class IRBuilder(ApiObject):
 @IR_BUILDER.declare()
 def create() -> IRBuilder:
     """A builder without statements."""
+    tally = host().state(_Tally)
+    if tally.statements > _MOST_STATEMENTS and not host().runs:
+        if not tally.is_reported:
+            message = (
+                f"this file's builders have written over {_MOST_STATEMENTS:,} statements, so later ones are not checked"
+            )
+            host().report(info(Code.INPUT_LIMIT, here(), message))
+            tally.is_reported = True
+        raise Unknowable("more statements than tirls follows")
     return IRBuilder()
