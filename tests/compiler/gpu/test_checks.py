@@ -1,6 +1,6 @@
 """What the checks for a GPU report, each beside a twin that is clean."""
 
-from tests.support.kernels import check
+from tests.support.kernels import check, program
 
 
 def test_a_stage_without_threads():
@@ -431,3 +431,15 @@ def test_what_a_schedule_causes_is_reported_at_its_call():
         s[S].bind(inner, te.thread_axis("threadIdx.x"))
         tvm.build(s, [A, S], "cuda")
     """)
+
+
+def test_a_part_of_a_kernel_need_not_state_its_threads():
+    part = """
+        @T.prim_func
+        def fill(out: T.Buffer((4,), "int32")):
+            pass
+            out[T.warp_id()] = 1
+    """
+    assert not [each for each in program(part).diagnostics if each.severity != "hint"]
+    (found,) = program(part.replace("pass", "T.device_entry()")).diagnostics
+    assert found.message.startswith("no index of this kernel states how many there are")

@@ -76,15 +76,19 @@ class _Indices:
 
 
 class DeviceFrame(Frame):
-    """The code of a kernel. Its threads are known only at its end, when all its indices have been asked for."""
+    """The code of a kernel. Its threads are known only at its end, when all its indices have been asked for.
 
-    def __init__(self) -> None:
+    Without a `T.device_entry()` it may be a part, which TVM splices into a kernel that states the extents.
+    """
+
+    def __init__(self, *, is_part: bool = False) -> None:
         super().__init__()
+        self._is_part = is_part
         self.indices: list[_Indices] = []
 
     def closed(self, body: Stmt) -> Stmt:
-        blocks = _launched([each for each in self.indices if each.level is None], BLOCK_TAGS)
-        threads = _launched(self._block_shapes(), THREAD_TAGS)
+        blocks = self._launched([each for each in self.indices if each.level is None], BLOCK_TAGS)
+        threads = self._launched(self._block_shapes(), THREAD_TAGS)
         binds = [bind for each in self.indices for bind in _bound(each, blocks if each.level is None else threads)]
         body = seq([*binds, body], body.span)
         for loop in (*threads, *blocks):
@@ -111,20 +115,21 @@ class DeviceFrame(Frame):
             host().report(fault(Code.THREAD_BINDING, message, second.span).diagnostic)
         return [each for _, each in shapes] or [each for each in self.indices if each.level is not None]
 
-
-def _launched(stated: list[_Indices], tags: tuple[str, ...]) -> list[For]:
-    """The loops, x first and still without a body, that the first call with extents asks for."""
-    if not stated:
-        return []
-    first = next((each for each in stated if each.extents), stated[0])
-    if not first.extents:
-        message = "no index of this kernel states how many there are; give this one its extents, as in `[128]`"
-        host().report(fault(Code.THREAD_BINDING, message, first.span).diagnostic)
-    span, found = first.span, []
-    for extent, tag in zip(first.extents or (build.const(1, INT32, span),), tags, strict=False):
-        var, zero = Var(extent.dtype, tag.replace(".", "_"), span=span), build.const(0, extent.dtype, span)
-        found.append(For(var, zero, extent, seq((), span), LoopKind.THREAD, tag, span=span))
-    return found
+    def _launched(self, stated: list[_Indices], tags: tuple[str, ...]) -> list[For]:
+        """The loops, x first and still without a body, that the first call with extents asks for."""
+        if not stated:
+            return []
+        first = next((each for each in stated if each.extents), stated[0])
+        span, extents, found = first.span, first.extents, []
+        if not extents and self._is_part:
+            extents = (Hole(INT32, "it depends on the threads of the kernel that it is put into", span=span),)
+        elif not extents:
+            message = "no index of this kernel states how many there are; give this one its extents, as in `[128]`"
+            host().report(fault(Code.THREAD_BINDING, message, first.span).diagnostic)
+        for extent, tag in zip(extents or (build.const(1, INT32, span),), tags, strict=False):
+            var, zero = Var(extent.dtype, tag.replace(".", "_"), span=span), build.const(0, extent.dtype, span)
+            found.append(For(var, zero, extent, seq((), span), LoopKind.THREAD, tag, span=span))
+        return found
 
 
 def _bound(indices: _Indices, launched: list[For]) -> list[Stmt]:
@@ -159,7 +164,7 @@ def _indices(level: _Level | None, extents: object, dtype: object) -> PrimExpr |
     if level and level.whole and shape and (count := build.as_int(made.count)) not in (None, level.whole // level.unit):
         raise bad_argument(extents, f"these extents count {count}, but there are {level.whole // level.unit}")
     if (frame := builder().innermost(DeviceFrame)) is None:
-        builder().open(frame := DeviceFrame())
+        builder().open(frame := DeviceFrame(is_part=True))
     frame.indices.append(made)
     values = [PrimExpr(var) for var in made.vars]
     return values if len(values) > 1 else values[0]
