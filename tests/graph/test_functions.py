@@ -141,6 +141,7 @@ def test_what_tvm_leaves_to_the_run_is_unsupported_and_no_error():
         #                    ^^^^ info[unsupported]: tirls needs `axis` before the graph runs
         relay.expand_dims(x, relay.const(1)), relay.var("f")(x)
         y = relax.Var("y", R.Tensor((3, 8), "float32"))
+        y >= R.prim_value(te.var("n"))
         z = relax.op.strided_slice(y, [0], [0], [3], [te.var("s")])
         #   ^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^^ info[unsupported]: tirls needs `strides` to be constant
         @R.function

@@ -40,6 +40,7 @@ WEIGHTS = {
     **dict.fromkeys(["merge", "decompose_padding", "reindex_cache_read", "reindex_cache_write"], 1),
     **dict.fromkeys(["add_unit_loop", "set_scope", "storage_align", "loop_partition", "cache_inplace"], 0.4),
 }
+MAY_CRASH = ("sch.merge", "sch.loop_partition", "sch.decompose_padding", "sch.reindex_cache", "sch.cache_inplace")
 
 
 @dataclass
@@ -92,10 +93,6 @@ def _index_map(rng, rank):
     return f"lambda {', '.join(names)}: [{', '.join(items)}]"
 
 
-def _share_a_loop(sch, one, other):
-    return sch.get(sch.get_loops(one)[0]).same_as(sch.get(sch.get_loops(other)[0]))
-
-
 def random_step(rng, sch):
     """A line of Python, which is often legal."""
     handles = list(blocks_of(sch))
@@ -116,10 +113,7 @@ def random_step(rng, sch):
     written = node.writes[0].source
     factors = rng.choice([[None, 2], [None, 3], [None, 4], [2, None], [None, 2, 2], [None, 1], [3, 4]])
     padding = rng.choice(["None", "0.0", "0.0"])
-    other = rng.choice(handles)
-    beside = loops_of(other)
-    if kind == "merge" and (at >= len(beside) or _share_a_loop(sch, handle, other)):
-        return None  # which TVM does not survive
+    beside = loops_of(rng.choice(handles))
     axes = _index_map(rng, len(node.iter_vars))
     arguments = {
         "merge": ", ".join(loops[at : at + 1] + beside[at : at + 1]),
@@ -153,23 +147,8 @@ def random_step(rng, sch):
     return f"sch.{kind}({arguments.get(kind, loops[at])})"
 
 
-def tvm_takes(sch, line):
-    """The schedule after `line`, or why not."""
-    import tvm
-
-    sch = sch.copy()
-    names = {"sch": sch, "block": sch.get_sblock, "loop": lambda name, at: sch.get_loops(sch.get_sblock(name))[at]}
-    try:
-        exec(line, names)
-    except (RuntimeError, ValueError, TypeError, tvm.error.InternalError) as problem:
-        return str(problem).strip().splitlines()[-1][:200]
-    return sch
-
-
-def tvm_is_right(sch, inputs, expected):
-    """In a process of its own, since what TVM miscompiles may write anywhere, or never end."""
-    import tvm
-
+def _apart(work):
+    """Whether `work` gives true. It has a process of its own, since TVM may crash, write anywhere, or never end."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)
         child = os.fork()
@@ -177,14 +156,40 @@ def tvm_is_right(sch, inputs, expected):
         status = 1
         try:
             signal.signal(signal.SIGALRM, signal.SIG_DFL)
-            signal.alarm(10)
+            signal.signal(signal.SIGSEGV, signal.SIG_DFL)
+            signal.alarm(20)
             os.dup2(os.open(os.devnull, os.O_WRONLY), 2)
-            arrays = [tvm.runtime.tensor(each) for each in inputs]
-            tvm.compile(sch.mod, target="llvm")(*arrays)
-            status = int(not all(map(np.array_equal, (each.numpy() for each in arrays), expected)))
+            status = int(not work())
         finally:
             os._exit(status)
     return os.waitpid(child, 0)[1] == 0
+
+
+def tvm_takes(sch, line):
+    """The schedule after `line`, or why not."""
+    import tvm
+
+    def take():
+        own = sch.copy()
+        names = {"sch": own, "block": own.get_sblock, "loop": lambda name, at: own.get_loops(own.get_sblock(name))[at]}
+        try:
+            exec(line, names)
+        except (RuntimeError, ValueError, TypeError, tvm.error.InternalError) as problem:
+            return str(problem).strip().splitlines()[-1][:200]
+        return own
+
+    return "TVM crashes" if line.startswith(MAY_CRASH) and not _apart(take) else take()
+
+
+def tvm_is_right(sch, inputs, expected):
+    import tvm
+
+    def compare():
+        arrays = [tvm.runtime.tensor(each) for each in inputs]
+        tvm.compile(sch.mod, target="llvm")(*arrays)
+        return all(map(np.array_equal, (each.numpy() for each in arrays), expected))
+
+    return _apart(compare)
 
 
 def results(program, entry, target, inputs):

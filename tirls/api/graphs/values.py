@@ -19,7 +19,7 @@ from tirls.edsl.entry import Note
 from tirls.edsl.host import here, host, target_name
 from tirls.edsl.objects import ApiObject, bad_argument, fault, public
 from tirls.edsl.unknown import Unknowable
-from tirls.edsl.value import PrimExpr, to_expr
+from tirls.edsl.value import Operand, PrimExpr, to_expr
 from tirls.graph.ir import Apply, Constant, Nested, Result, Value, leaves
 from tirls.graph.table import apply
 from tirls.ir import DType, FloatImm, IntImm
@@ -190,7 +190,7 @@ def to_value(value: object, what: str) -> Value:
         raise fault(
             Code.BAD_ARGUMENT, f"{what} must be a tensor; make one of `{value}` with `const`", span, fixes=fixes
         )
-    if isinstance(value, StaticArray | PrimExpr):
+    if isinstance(value, StaticArray | Operand):
         raise Unknowable("a graph operand that is not a tensor")
     raise bad_argument(value, f"{what} must be a tensor")
 
@@ -198,7 +198,7 @@ def to_value(value: object, what: str) -> Value:
 def to_nested(value: object, what: str) -> Nested:
     if isinstance(value, tuple | list) and not isinstance(value, Shape):
         return tuple(to_nested(each, what) for each in value)
-    if isinstance(value, Shape | PrimExpr) or (isinstance(value, GraphPart) and not isinstance(value, Held)):
+    if isinstance(value, Shape | Operand) or (isinstance(value, GraphPart) and not isinstance(value, Held)):
         raise Unknowable("a graph value that is not a tensor")
     return value.nested if isinstance(value, Held) else to_value(value, what)
 
