@@ -221,3 +221,34 @@ def test_a_view_of_a_pointer_whose_length_nothing_gives():
     assert loaded.diagnostics == []
     loaded.build("f")(array := np.zeros(2, "float32"))
     assert array.tolist() == [0, 7]
+
+
+WINDOW = """
+with T.sblock("outer"):
+    W = T.match_buffer(A[1:4], (3,), offset_factor=1)
+    with T.sblock("inner"):
+        V = T.match_buffer(W[1:3], (2,), offset_factor=1)
+        {}
+"""
+
+
+@pytest.mark.parametrize(
+    ("statement", "first"),
+    [
+        ("A[0] = V.elem_offset", 2),
+        ("A[0] = W.elem_offset * 10 + V.byte_offset", 18),
+        ("A[0] = V.offset_of([1])[0]", 3),
+        ("B = T.decl_buffer((4,), data=V.data); A[0] = B[1]", 2.5),
+        ("B = T.decl_buffer((2,), data=V.data, elem_offset=V.elem_offset); A[0] = B[1]", 4.5),
+        ('B = T.decl_buffer((1,), data=V.access_ptr("r", offset=1)); A[0] = B[0]', 4.5),
+        ('B = T.decl_buffer((1,), data=T.tvm_access_ptr("float32", V.data, V.elem_offset, 1, 1)); A[0] = B[0]', 3.5),
+        ("A[0] = V[1]", 4.5),
+    ],
+)
+def test_a_window_with_an_offset_factor_shares_its_sources_data(statement, first):
+    assert results(WINDOW.format(statement))[0] == first
+
+
+@pytest.mark.parametrize(("cell", "value"), [("R[1, 0]", 4.5), ("R[1][0, 0]", 4.5), ("R[1:, :][0, 0] - R[0, 0]", 2)])
+def test_a_regions_indices_count_from_its_start(cell, value):
+    assert results(f"B = A.view(2, 2)\nR = B[0:2, 1:2]\nA[0] = {cell}")[0] == value

@@ -7,7 +7,7 @@ from contextvars import ContextVar
 
 from tirls.api.script.blocks import RootFrame
 from tirls.api.script.builder import Builder, builder
-from tirls.api.script.memory import without_unknown_lengths
+from tirls.api.script.memory import without_unknown_lengths, without_unread_offsets
 from tirls.diagnostics import Code, Span, error
 from tirls.edsl.objects import fault
 from tirls.edsl.unknown import StandIns
@@ -89,7 +89,7 @@ class ScriptFunction:
             func = PrimFunc(
                 node.name, tuple(current.params), statement, current.returns or VOID, current.attrs, span=span
             )
-            func = without_unknown_lengths(func, current.raw_views)
+            func = without_unread_offsets(without_unknown_lengths(func, current.raw_views), current.loose_windows)
             for diagnostic in refusals(function, func, current.first_block):
                 machine.report(diagnostic)
             return machine.stand_ins.close(func)

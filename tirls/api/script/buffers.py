@@ -137,7 +137,19 @@ class BufferValue(ApiObject):
     @property
     @public
     def elem_offset(self) -> PrimExpr:
-        return PrimExpr(self.node.elem_offset or build.literal(0, here()))
+        return PrimExpr((self.node.elem_offset or build.literal(0, here())).at(here()))
+
+    @property
+    @public
+    def byte_offset(self) -> PrimExpr:
+        return PrimExpr(build.mul(self.elem_offset.node, self.node.dtype.bytes))
+
+    @public
+    def offset_of(self, indices: object) -> list[PrimExpr]:
+        """How many elements after `data` the cell at `indices` lies, as a list of one."""
+        cell = build.load(self.node, [to_expr(each) for each in _items(indices)], here())
+        terms = map(build.mul, cell.indices, build.strides_of(self.node))
+        return [PrimExpr(reduce(build.add, terms, self.elem_offset.node))]
 
     @public
     def scope(self) -> str:
@@ -167,9 +179,8 @@ class BufferValue(ApiObject):
         extent: object = None,
     ) -> PrimExpr:
         """A pointer to the first cell, or `offset` elements past it."""
-        zeros = [build.literal(0, here())] * len(self.node.shape)
         if build.as_int(shift := to_size(offset, "an offset")) == 0:
-            return PrimExpr(Address(HANDLE, self.node, tuple(zeros), span=here()))
+            return _first_address(self.node)
         base = self.node.elem_offset
         return pointer_into(self.node.data, self.node.dtype, shift if base is None else build.add(base, shift))
 
@@ -257,6 +268,16 @@ class RegionValue(Operand):
                 raise bad_argument(item.step, "the step of a slice must be positive")
         return range_between(start, stop, start.span.to(stop.span))
 
+    def __getitem__(self, key: object) -> Operand:
+        """A part of it. Indices count from its start, and the axes that they leave out stay whole."""
+        items, ranges = _items(key), self.node.ranges
+        if self._step != 1 or len(items) > len(ranges):
+            raise bad_argument(key, f"this region takes at most {len(ranges)} indices, and only if it has no step")
+        items += [slice(None)] * (len(ranges) - len(items))
+        return self.source[list(map(_shifted, items, ranges))]
+
+    __iter__ = None
+
     def as_vector(self) -> tuple[BufferValue, list[Expr]]:
         """The access that it stands for. TVM prints a `vload` of a whole tile as one long slice of its first row."""
         *leading, last = self.node.ranges
@@ -281,6 +302,16 @@ class RegionValue(Operand):
 
     def __repr__(self) -> str:
         return show(self.node)
+
+
+def _shifted(item: object, within: Range) -> object:
+    def moved(index: object) -> PrimExpr:
+        return PrimExpr(build.add(within.start, _index(index), here()))
+
+    if not isinstance(item, slice):
+        return moved(item)
+    stop = PrimExpr(within.extent) if item.stop is None else item.stop
+    return slice(PrimExpr(within.start) if item.start is None else moved(item.start), moved(stop), item.step)
 
 
 def _index(value: object) -> Expr:
@@ -355,10 +386,17 @@ def flat_view(data: Var, dtype: DType, least: Expr) -> Buffer:
     return view
 
 
+def _first_address(buffer: Buffer) -> PrimExpr:
+    return PrimExpr(Address(HANDLE, buffer, (build.literal(0, here()),) * len(buffer.shape), span=here()))
+
+
 def pointer_into(data: Var, dtype: DType, offset: Expr) -> PrimExpr:
     """The address `offset` elements of `dtype` after `data`."""
     if build.as_int(offset) == 0:
         return PrimExpr(data.at(here()))
+    owner = builder().memory.get(data)
+    if owner in builder().loose_windows and (owner.dtype, owner.elem_offset) == (dtype, offset):
+        return _first_address(owner)
     return PrimExpr(Address(HANDLE, flat_view(data, dtype, build.add(offset, 1)), (offset,), span=here()))
 
 

@@ -65,6 +65,7 @@ class Builder:
         self.memory: dict[Var, Buffer] = {}  # for each pointer, the buffer that owns what it points to
         self.bindings: dict[Var, tuple[Expr, Frame]] = {}
         self.raw_views: list[Buffer] = []  # those on memory that the kernel knows only by a pointer
+        self.loose_windows: list[Buffer] = []  # those that have an offset only because of their `offset_factor`
         self.first_block: Span | None = None  # where the text first has a block, or a block's scratch
 
     @contextmanager

@@ -284,7 +284,10 @@ def match_buffer(
     if shape is None:
         described = replace(described, shape=[PrimExpr(each.extent) for each in region.ranges])
     described = replace(described, dtype=region.buffer.dtype if dtype is None else dtype, scope=region.buffer.scope)
-    window = _with_offset(described).buffer(target_name("window"))
+    described = _with_offset(described)
+    is_loose = described.elem_offset is None and not (type(offset_factor) is int and offset_factor == 0)
+    window = (_with_free_offset(described) if is_loose else described).buffer(target_name("window"))
+    builder().loose_windows += [window.node] * is_loose
     source = Label(region.buffer.span, f"`{region.buffer.name}` is declared here")
     if window.node.dtype is not region.buffer.dtype and not window.is_vague:
         message = f"the window is {window.node.dtype}, but `{region.buffer.name}` is {region.buffer.dtype}"
@@ -302,10 +305,28 @@ def match_buffer(
 
 
 def _with_offset(layout: Layout) -> Layout:
-    """Other windows start at their `data`. A fragment has no address, and is picked by its window's offset."""
-    if layout.elem_offset is not None or convert.to_name(layout.scope, "") not in FRAGMENT_SCOPES:
-        return layout
+    """A fragment has no address, and is picked by its window's offset."""
+    is_fragment = convert.to_name(layout.scope, "") in FRAGMENT_SCOPES
+    return _with_free_offset(layout) if is_fragment and layout.elem_offset is None else layout
+
+
+def _with_free_offset(layout: Layout) -> Layout:
+    """A window then shares its source's `data`, and its offset says how far in it starts."""
     return replace(layout, elem_offset=PrimExpr(Var(INT32, "offset", span=here())))
+
+
+def without_unread_offsets(func: PrimFunc, loose_windows: list[Buffer]) -> PrimFunc:
+    """A window whose `data` and `elem_offset` are never read may as well start at its `data`, which is simpler."""
+    if not loose_windows:
+        return func
+    read = visit.variables(func)
+    for each in set(visit.find(func, Buffer)).difference(loose_windows):
+        read |= visit.variables(each.data, *visit.layout_of(each))
+    unread = {each for each in loose_windows if each.data not in read and each.elem_offset not in read}
+    for match in reversed([*visit.find(func, Match)]):  # an offset counts from the outermost source's `data`
+        if match.buffer.elem_offset is not None and match.buffer not in unread:
+            unread.discard(match.source.buffer)
+    return visit.substitute(func, {}, {each: each.replace(elem_offset=None) for each in unread})
 
 
 def _match_parameter(param: PrimExpr, handle: Var, layout: Layout) -> BufferValue:
