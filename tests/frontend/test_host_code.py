@@ -6,6 +6,7 @@ import pytest
 
 import tirls
 from tests.support.kernels import check, program
+from tirls.frontend import limits
 from tirls.ir import IntImm
 
 KERNEL = """
@@ -99,6 +100,24 @@ def test_a_long_reference_computation_does_not_hide_what_follows():
         )
         == 6
     )
+
+
+def test_comparing_results_after_each_of_many_builds_does_not_use_up_the_budget(monkeypatch):
+    monkeypatch.setattr(limits, "MOST_STEPS", 20_000)
+    monkeypatch.setattr(limits, "MOST_BLIND_STEPS", 1_000)
+    snippet = """
+        import results
+        N = 0
+        for size in range(40):
+            tvm.te.placeholder((size + 1,))
+            for i in range(20):
+                for j in range(20):
+                    if results.cell(i, j) != i * j:
+                        raise AssertionError
+            for _ in range(30):
+                N += 1
+    """
+    assert extent(snippet) == 1200
 
 
 def test_checking_never_runs_the_file(tmp_path, monkeypatch):

@@ -17,6 +17,7 @@ def speculate(machine: Machine, cause: Unknown, *alternatives: Callable[[], obje
 
     Afterwards a variable on which those that go on disagree is unknown, and so is whatever one of them modified.
     """
+    machine.budget.guessed()
     outer = machine.branch
     outcomes: list[dict[tuple[Scope, str], object]] = []
     exits: list[Exit | None] = []

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections import Counter
+from collections.abc import Hashable
+
 from tirls.edsl.unknown import Unknowable
 
 MOST_STEPS = 400_000  # statements in a file's loops and calls; past it, `input-limit`
 MOST_IDLE_STEPS = 20_000  # in a row, without a use of TVM: a reference computation or a timing loop
+MOST_BLIND_STEPS = 20_000  # of one loop in all its runs, in turns that branch on unknown values and do not use TVM
 MOST_TURNS = 20_000  # of one loop
 MOST_DOUBTFUL_TURNS = 4  # of a `while` that an unknown condition may have ended
 MOST_CALL_DEPTH = 200
@@ -27,6 +31,8 @@ class Budget:
     def __init__(self) -> None:
         self.steps = 0
         self._last_useful = 0
+        self._last_guess = 0
+        self._blind: Counter[Hashable] = Counter()
 
     @property
     def is_spent(self) -> bool:
@@ -44,6 +50,17 @@ class Budget:
 
     def refill(self) -> None:
         self._last_useful = self.steps
+
+    def guessed(self) -> None:
+        self._last_guess = self.steps
+
+    def end_turn(self, loop: Hashable, start: int) -> None:
+        """A blind turn is one of a test that compares results cell by cell, which it may do for many kernels."""
+        if self._last_useful <= start < self._last_guess:
+            self._blind[loop] += self.steps - start
+
+    def allows_turn(self, loop: Hashable) -> bool:
+        return not self.is_out and self._blind[loop] <= MOST_BLIND_STEPS
 
     def take_items(self, count: int) -> None:
         if count > MOST_ITEMS or (count > _ITEMS_A_STEP and self.steps > 2 * MOST_STEPS):

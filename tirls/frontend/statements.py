@@ -287,13 +287,14 @@ class Statements(Expressions):
 
     def _loop(self, node: nodes.For | nodes.While, turns: Iterator[bool | Unknown]) -> None:
         """A loop that cannot be followed to its end runs once more, on unknown values, for the kernels in it."""
-        machine = self.machine
+        machine, budget = self.machine, self.machine.budget
         outer, self._may_have_jumped = self._may_have_jumped, False
         machine.active.append(node)
         try:
             for count, goes_on in enumerate(turns):
-                machine.budget.steps += 1
-                if goes_on is True and (machine.budget.is_out or count >= limits.MOST_TURNS):
+                start = budget.steps
+                budget.steps += 1
+                if goes_on is True and not (count < limits.MOST_TURNS and budget.allows_turn(node)):
                     goes_on = Unknown(limits.TOO_LONG)
                 if isinstance(goes_on, Unknown):
                     self._forget(goes_on, node)
@@ -305,6 +306,8 @@ class Statements(Expressions):
                 except Jumped as jump:
                     if jump.leaves_loop:
                         return
+                finally:
+                    budget.end_turn(node, start)
         finally:
             machine.active.pop()
             if self._may_have_jumped:
