@@ -225,8 +225,10 @@ class Evaluation(ABC):
                 if not self.call(expr, scope):
                     self._visit_all((each for each in expr.args if each.dtype is HANDLE), scope)
             case _:
-                if (atomic := Atomic.of(expr)) and atomic.reads and type(cell := atomic.pointer) is Address:
-                    self._access(Load(cell.buffer.dtype, cell.buffer, cell.indices, span=cell.span), scope)
+                if (atomic := Atomic.of(expr)) and type(cell := atomic.pointer) is Address:
+                    is_scratch = self.view(cell.buffer).pointer.memory.is_scratch  # an exchange may be its first write
+                    if atomic.reads or not is_scratch:
+                        self._access(Load(cell.buffer.dtype, cell.buffer, cell.indices, span=cell.span), scope)
                 self._visit_all(operands(expr), scope)
 
     def _visit_if(self, expr: Expr, condition: Expr, outcome: bool, scope: Scope) -> None:

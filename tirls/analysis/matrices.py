@@ -65,6 +65,11 @@ def has_matrix_calls(root: Stmt) -> bool:
     return any(type(each) is ir.Evaluate and is_matrix_call(each.value) for each in nested(root))
 
 
+def is_operation(stmt: Stmt) -> TypeGuard[ir.Attr]:
+    """Whether `stmt` is what a matrix call has been expanded into."""
+    return type(stmt) is ir.Attr and stmt.key == EXPANDED
+
+
 def is_warp_instruction(node: Node) -> TypeGuard[ir.Call]:
     return type(node) is ir.Call and node.op in (WARP_MULTIPLY, WARP_LOAD)
 

@@ -1,5 +1,7 @@
 """CUDA's own functions: atomics, barriers by name, reductions in a warp, and asynchronous copies."""
 
+import textwrap
+
 import ml_dtypes
 import numpy as np
 import pytest
@@ -156,3 +158,67 @@ def test_floats_of_8_bits_round_each_operation_and_do_not_saturate(dtype):
     assert "__NV_NOSAT" in run(text, a, out)
     with np.errstate(all="ignore"):
         np.testing.assert_array_equal(out, (a * a + dtype(0.75)).astype("float32"))
+
+
+def in_a_warp(params, body):
+    lines = textwrap.indent(textwrap.dedent(body), "    ")
+    return f'@T.prim_func(s_tir=True)\ndef f({params}):\n    tx = T.launch_thread("threadIdx.x", 64){lines}'
+
+
+def test_an_atomic_call_has_the_type_of_its_pointer():
+    total, old = np.full(2, 0.5, "float32"), np.zeros(64, "float32")
+    body = """
+        old[tx] = T.cuda.atomic_add(total.data, 1)
+        bytes_ = T.alloc_buffer((4,), "uint8", scope="shared")
+        cell = T.decl_buffer((1,), "float32", data=bytes_.data, scope="shared")
+        if tx == 0:
+            cell[0] = 0.0
+        T.cuda.atomic_add(T.tvm_access_ptr(T.type_annotation("float32"), bytes_, 0, 1, 3), T.float32(1.5))
+        if tx == 0:
+            total[1] = cell[0]
+    """
+    run(in_a_warp('total: T.Buffer((2,), "float32"), old: T.Buffer((64,), "float32")', body), total, old)
+    assert (np.sort(old) == np.arange(64) + 0.5).all()
+    assert total.tolist() == [64.5, 96]
+
+
+def test_threads_share_global_scratch_that_they_update_atomically():
+    out = np.zeros(32, "int32")
+    text = """
+        @T.prim_func(s_tir=True)
+        def count(out: T.Buffer((32,), "int32")):
+            seen = T.sblock_alloc_buffer((1,), "int32")
+            for tx in T.thread_binding(32, thread="threadIdx.x"):
+                seen[0] = 0
+                T.cuda.cta_sync()
+                T.cuda.atomic_add(T.address_of(seen[0]), 1)
+                T.cuda.cta_sync()
+                out[tx] = seen[0]
+    """
+    run(text, out)
+    assert (out == 32).all()
+
+
+@pytest.mark.usefixtures("on_the_cpu")
+def test_threads_may_spin_on_a_lock_and_on_a_flag():
+    cells = np.zeros(3, "int32")
+    body = """
+        while T.cuda.atomic_cas(T.address_of(cells[0]), 0, 1) != 0:
+            T.evaluate(0)
+        cells[1] = cells[1] + 1
+        T.call_extern("int32", "atomicExch", T.address_of(cells[0]), 0)
+        if tx == 0:
+            while T.cuda.atomic_add(T.address_of(cells[2]), 0) == 0:
+                T.evaluate(0)
+        if tx == 32:
+            T.cuda.atomic_add(T.address_of(cells[2]), 7)
+    """
+    run(in_a_warp('cells: T.Buffer((3,), "int32")', body), cells)
+    assert cells.tolist() == [0, 64, 7]
+
+
+def test_a_shuffle_in_one_arm_of_a_choice_waits_for_lanes_in_the_other():
+    text = in_a_warp('out: T.Buffer((64,), "int32")', "\nout[tx] = T.Select(tx < 16, T.cuda.warp_sum(tx), 0)")
+    (found,) = program(text).diagnostics
+    assert "waits at this shuffle" in found.message
+    assert not program(text.replace("tx < 16", "tx < 32")).diagnostics

@@ -202,7 +202,13 @@ def test_the_kernel_that_is_spoiled_below_is_right(tag):
         ("A[ty * 16, 0]", "A[ty * 17, 0]", "out-of-bounds", "(axis 0, extent 32) when ty = 1, tx = 28"),
         ("A.data, 16", "A.data, 64", "out-of-bounds", "is outside `A`"),
         ("b.data, 0, c", "b.data, 1, c", "out-of-bounds", "is outside `b`"),
-        ("T.tvm_fill_fragment(c.data, 16, 16, 16, 0, T.float32(1))", "", "uninitialized-read", "`c"),
+        (
+            "T.tvm_fill_fragment(c.data, 16, 16, 16, 0, T.float32(1))",
+            "",
+            "uninitialized-read",
+            "fill or load the fragment first",
+        ),
+        ("T.tvm_store", "if tx == 0: T.tvm_store", "data-race", "waits at this matrix operation"),
         ("C[ty * 16, 0]", "C[0, 0]", "data-race", "both write"),
         ("T.tvm_mma_sync", "if tx < 16: T.tvm_mma_sync", "data-race", "waits at this matrix operation"),
         ("a.data, 0, b.data, 0", "b.data, 0, a.data, 0", "bad-argument", 'must be in scope "wmma.matrix_a"'),
@@ -237,3 +243,39 @@ def test_the_body_of_an_intrinsic_is_lowered_but_cannot_be_called():
     assert 'scope="local"' in loaded.lower()
     with pytest.raises(tirls.BuildError, match="give it to `tensorize`"):
         loaded.build()
+
+
+def test_a_symbolic_block_must_have_whole_warps():
+    text = ONE_TILE.replace('"float32")):', '"float32"), n: T.int32):\n        assert n <= 32').replace(
+        'x", 32', 'x", n'
+    )
+    with pytest.raises(tirls.KernelError, match="whole warps of 32 threads, but a block has 16"):
+        program(text).build()(noise(32, 16, dtype="float16"), np.zeros((32, 16), "float32"), 8)
+
+
+WINDOW = """
+    @T.prim_func(s_tir=True)
+    def copy(A: T.Buffer((16, 32), "float32"), C: T.Buffer((16, 32), "float32")):
+        S = T.sblock_alloc_buffer((16, 32), "float32", scope="shared")
+        for bx in T.thread_binding(2, thread="blockIdx.x"):
+            for tx in T.thread_binding(32, thread="threadIdx.x"):
+                c = T.alloc_buffer((16, 16), "float32", scope="wmma.accumulator")
+                for i in range(8):
+                    S[i * 2 + tx // 16, bx * 16 + tx % 16] = A[i * 2 + tx // 16, bx * 16 + tx % 16]
+                with T.sblock("load"):
+                    W = T.match_buffer(S[0:16, bx * 16 : bx * 16 + 16], (16, 16), strides=(STRIDE, 1), offset_factor=1)
+                    T.tvm_load_matrix_sync(c.data, 16, 16, 16, 0, W.access_ptr("r"), STRIDE, "row_major")
+                T.tvm_store_matrix_sync(c.data, 16, 16, 16, 0, T.address_of(C[0, bx * 16]), 32, "row_major")
+"""
+
+
+@pytest.mark.parametrize("stride", ["16", "32"])
+def test_a_window_may_state_its_sources_stride_before_or_after_compaction(stride):
+    a, c = noise(16, 32), np.zeros((16, 32), "float32")
+    run(WINDOW.replace("STRIDE", stride), a, c)
+    assert (c == a).all()
+
+
+def test_a_window_may_not_state_another_stride():
+    found = [each.message for each in program(WINDOW.replace("STRIDE", "24")).diagnostics if each.severity == "error"]
+    assert found == ["this stride is 24, but the window's source has 16; make it a variable"]

@@ -11,10 +11,12 @@ from tirls.diagnostics import Code, Span
 from tirls.edsl import convert
 from tirls.edsl.host import here, host, target_name
 from tirls.edsl.objects import ApiObject, bad_argument, fault, not_supported, public
+from tirls.edsl.release import SHORT_SUBSCRIPTS
 from tirls.edsl.unknown import Unknowable, Unknown
 from tirls.edsl.value import Operand, PrimExpr, to_expr, to_shape, to_size
 from tirls.ir import (
     HANDLE,
+    VOID,
     Address,
     Binary,
     BinaryOp,
@@ -79,6 +81,8 @@ class BufferValue(ApiObject):
         items = _items(key)
         if any(isinstance(item, slice) for item in items):
             return RegionValue(self, items, here())
+        if 0 < len(items) < len(self.node.shape) and _has_short_subscripts() and active_builder() is not None:
+            return _Rows(self, items, here())
         return self.loaded([to_expr(item) for item in items])
 
     def __setitem__(self, key: object, value: object) -> None:
@@ -252,6 +256,8 @@ class RegionValue(Operand):
         self.source = source
         self._step = 1
         buffer = source.node
+        if _has_short_subscripts():
+            items = items + [slice(None)] * (len(buffer.shape) - len(items))
         if len(items) != len(buffer.shape):
             build.access_type(buffer, [build.literal(0, span)] * len(items), span)
         ranges = [self._range(item, extent, span) for item, extent in zip(items, buffer.shape, strict=True)]
@@ -302,6 +308,22 @@ class RegionValue(Operand):
 
     def __repr__(self) -> str:
         return show(self.node)
+
+
+class _Rows(RegionValue):
+    """`A[i]` of a buffer with more axes. It is a region, and as a value it lacks indices."""
+
+    def __init__(self, source: BufferValue, items: list[object], span: Span) -> None:
+        super().__init__(source, items, span)
+        self._indices = [to_expr(item) for item in items]
+
+    def as_expr(self) -> Expr:
+        return build.load(self.source.node, self._indices, self.node.span)
+
+
+def _has_short_subscripts() -> bool:
+    """Whether the axes that a subscript leaves out stay whole."""
+    return host().dialect.release >= SHORT_SUBSCRIPTS
 
 
 def _shifted(item: object, within: Range) -> object:
@@ -359,8 +381,8 @@ def to_buffer(value: object) -> BufferValue:
 
 
 def to_pointer(value: object) -> Var:
-    """A variable that holds the pointer `value`; a computed pointer is given one."""
-    node = to_expr(convert.known(value))
+    """A variable that holds the pointer `value`; a computed pointer is given one. A buffer stands for its data."""
+    node = to_expr(convert.known(value.data if isinstance(value, BufferValue) else value))
     if type(node) is Hole:
         raise Unknowable(node.reason)
     if node.dtype is not HANDLE:
@@ -392,9 +414,9 @@ def _first_address(buffer: Buffer) -> PrimExpr:
 
 def pointer_into(data: Var, dtype: DType, offset: Expr) -> PrimExpr:
     """The address `offset` elements of `dtype` after `data`."""
-    if build.as_int(offset) == 0:
+    owner = current.memory.get(data) if (current := active_builder()) else None
+    if build.as_int(offset) == 0 and (owner is None or dtype in (owner.dtype, HANDLE, VOID)):
         return PrimExpr(data.at(here()))
-    owner = builder().memory.get(data)
     if owner in builder().loose_windows and (owner.dtype, owner.elem_offset) == (dtype, offset):
         return _first_address(owner)
     return PrimExpr(Address(HANDLE, flat_view(data, dtype, build.add(offset, 1)), (offset,), span=here()))

@@ -7,14 +7,14 @@ from functools import reduce
 
 from tirls.analysis.threads import FENCE, WARP
 from tirls.api.script import lowered, threads
-from tirls.api.script.buffers import BufferValue, flat_view, to_pointer
+from tirls.api.script.buffers import BufferValue, flat_view
 from tirls.api.script.builder import builder
 from tirls.api.script.namespace import CUDA, T
 from tirls.edsl import convert
 from tirls.edsl.host import here
 from tirls.edsl.objects import bad_argument, not_supported
 from tirls.edsl.value import PrimExpr, to_expr
-from tirls.ir import UINT32, VOID, Address, BinaryOp, Call, Expr, If, Let, Var, build
+from tirls.ir import UINT32, VOID, Address, BinaryOp, Buffer, Call, Expr, If, Let, Var, build
 
 _REDUCTIONS = {"sum": BinaryOp.ADD, "max": BinaryOp.MAX, "min": BinaryOp.MIN}
 
@@ -37,10 +37,15 @@ def thread_fence() -> PrimExpr:
     return PrimExpr(Call(VOID, FENCE, (), span=here()))
 
 
+def _buffer_at(pointer: Expr) -> Buffer | None:
+    if type(pointer) is Address:
+        return pointer.buffer
+    return builder().memory.get(pointer) if type(pointer) is Var else None
+
+
 def _atomic(name: str, pointer: object, *values: object) -> PrimExpr:
     args = lowered.call_arguments((name, pointer, *values))
-    dtype = args[1].buffer.dtype if type(args[1]) is Address else args[2].dtype
-    return PrimExpr(Call(dtype, "call_extern", args, span=here()))
+    return PrimExpr(Call((_buffer_at(args[1]) or args[2]).dtype, "call_extern", args, span=here()))
 
 
 @CUDA.declare()
@@ -105,7 +110,7 @@ for _op in _REDUCTIONS:
 
 def _run_at(pointer: object, offset: object, size: int) -> tuple[BufferValue, list[Expr]]:
     node = pointer.data.node if isinstance(pointer, BufferValue) else to_expr(convert.known(pointer))
-    owner = node.buffer if type(node) is Address else builder().memory.get(to_pointer(PrimExpr(node)))
+    owner = _buffer_at(node)
     if owner is None or owner.dtype.lanes > 1 or size % owner.dtype.bytes:
         raise not_supported("tirls cannot tell which cells this copies", node.span)
     first, count = to_expr(offset), size // owner.dtype.bytes

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import partial
 
 from tirls import ir
+from tirls.analysis.matrices import is_operation
 from tirls.analysis.scope import GuardKind
 from tirls.analysis.terms import symbols
 from tirls.analysis.threads import WARP, Allreduce, Launch, barrier_scope, is_launched, rank
@@ -14,7 +15,6 @@ from tirls.checks.gpu.wording import thread
 from tirls.checks.judge import Fault, Judge
 from tirls.diagnostics import Code, Diagnostic, Label, Span
 from tirls.ir import Expr, Var, build
-from tirls.ir.intrinsics import SHUFFLES
 from tirls.ir.visit import substitute
 
 
@@ -61,13 +61,13 @@ def _awaited(launch: Launch, meeting: Meeting, twins: dict[Var, Var]) -> tuple[s
     same_warp = build.eq(build.floordiv(mine, WARP), build.floordiv(theirs, WARP))
     everyone = build.all_of((), span)
     if isinstance(what, ir.Call):
-        if what.op not in SHUFFLES:
-            return "matrix operation", same_warp
         if type(mask := what.args[0]) is not ir.IntImm:
             return None
         lane = build.floormod(theirs, WARP)
         named = (build.eq(lane, each) for each in range(WARP) if not mask.value >> each & 1)
         return "shuffle", build.all_of((same_warp, *map(build.logical_not, named)), span)
+    if is_operation(what):
+        return "matrix operation", same_warp
     if (reduction := Allreduce.of(what)) is not None:
         if (lanes := reduction.lanes(launch)) is None or lanes > WARP:
             return "reduction", everyone

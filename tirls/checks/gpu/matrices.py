@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from tirls import ir
-from tirls.analysis import matrices, survey
-from tirls.analysis.matrices import EXPANDED, ROW_BYTES, is_matrix_call
+from tirls.analysis import matrices, sites, survey
+from tirls.analysis.matrices import ROW_BYTES, is_matrix_call, is_operation
 from tirls.analysis.regions import Survey
 from tirls.analysis.threads import WARP, Launch, is_launched, iterations, nested, rank
 from tirls.arith import Facts, Refuted, holds, prove
@@ -16,7 +16,7 @@ from tirls.checks.gpu.wording import bound_here, thread
 from tirls.checks.judge import Fault, Judge
 from tirls.diagnostics import Code, Diagnostic, Severity, error
 from tirls.ir import Expr, PrimFunc, build
-from tirls.ir.visit import find, substitute, variables
+from tirls.ir.visit import find, substitute, variables, walk
 
 
 def check_matrix_calls(func: PrimFunc, facts: Facts) -> Iterator[Diagnostic]:
@@ -24,12 +24,15 @@ def check_matrix_calls(func: PrimFunc, facts: Facts) -> Iterator[Diagnostic]:
     if not matrices.has_matrix_calls(func.body):
         return
     found, told = Survey(func.body, facts), set()
+    binds = (each for each in nested(func.body) if type(each) is ir.Bind)
+    pointers = {each.var: each.value for each in binds if type(each.value) is ir.Address}
     for place in found.places:
         roots = [each.stmt for each in place.outwards() if is_launched(each.stmt)]
         if not roots or id(roots[-1]) in told or type(place.stmt) is not ir.Evaluate:
             continue
         if is_matrix_call(call := place.stmt.value):
-            inlined = call.replace(args=tuple(map(found.inlined, call.args)))
+            args = (pointers.get(each, each) if type(each) is ir.Var else each for each in call.args)
+            inlined = call.replace(args=tuple(map(found.inlined, args)))
             if fault := next(_faults(inlined, Launch.of(roots[-1]), place.facts), None):
                 told.add(id(roots[-1]))
                 yield fault
@@ -68,18 +71,22 @@ def _disagreement(operand: Expr, launch: Launch, facts: Facts) -> Iterator[Diagn
         yield fault.report(Code.THREAD_BINDING, operand.span, message, map(bound_here, launch.threads))
 
 
+def without_made_up_loops(found: sites.Survey) -> sites.Survey:
+    """So that no witness names a loop that the expansion of a call has made."""
+    inner = {id(node) for each in filter(is_operation, nested(found.func.body)) for node in walk(each)}
+    scopes = (each.scope for each in found.accesses if id(each.node) in inner)
+    loops = (loop for each in scopes for loop in each.loops if loop.stmt is None or id(loop.stmt) in inner)
+    found.counting.update((loop.var, ("", loop.var)) for loop in loops)
+    return found
+
+
 def check_matrix_accesses(func: PrimFunc) -> Iterator[Diagnostic]:
     """Of the accesses that the calls have been expanded into. As written, the calls only pass pointers."""
-    operations = [each for each in nested(func.body) if type(each) is ir.Attr and each.key == EXPANDED]
-    if not operations:
+    if not (operations := list(filter(is_operation, nested(func.body)))):
         return
     own = {id(node): each for each in operations for kind in (ir.Load, ir.Store) for node in find(each.body, kind)}
-    found = survey(func)
-    accesses = [each for each in found.accesses if id(each.node) in own]
-    made_up = {id(loop) for each in operations for loop in nested(each)}
-    loops = (loop for each in accesses for loop in each.scope.loops if loop.stmt is None or id(loop.stmt) in made_up)
-    nameless: dict[ir.Var, tuple[str, Expr]] = {loop.var: ("", loop.var) for loop in loops}
-    judge = Judge(replace(found, accesses=accesses, counting=found.counting | nameless))
+    found = without_made_up_loops(survey(func))
+    judge = Judge(replace(found, accesses=[each for each in found.accesses if id(each.node) in own]))
     yield from (replace(each, fixes=()) for each in check_bounds(judge) if each.severity is not Severity.HINT)
     rows = {id(call.args[1]) for call in find(func.body, ir.Call) if call.op == matrices.WARP_LOAD}
     for access in judge.survey.accesses:

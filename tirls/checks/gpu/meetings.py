@@ -9,16 +9,16 @@ from typing import NamedTuple
 
 from tirls import ir
 from tirls.analysis import Access, Loop, Survey
-from tirls.analysis.matrices import WARP_LOAD, WARP_MULTIPLY
+from tirls.analysis.matrices import PTX_FILL, PTX_STORE, is_operation
 from tirls.analysis.threads import Allreduce, barrier_scope, is_launched, operands
 from tirls.ir import Expr, Stmt, Var, build
 from tirls.ir.intrinsics import SHUFFLES
-from tirls.ir.visit import Rewriter, substitute, walk
+from tirls.ir.visit import Rewriter, children, substitute, walk
 
 
 @dataclass(frozen=True, slots=True)
 class Meeting:
-    """`what` is a barrier, a warp's instruction, a reduction, or unknown code, which may hold a barrier."""
+    """`what` is a barrier, a shuffle, a matrix operation, a reduction, or code that may hold a barrier."""
 
     what: Stmt | ir.Call
     access: Access
@@ -46,11 +46,29 @@ class Marker(Rewriter):
     def stmt(self, stmt: Stmt) -> Stmt:
         if barrier_scope(stmt) or Allreduce.of(stmt) or (type(stmt) is ir.Evaluate and type(stmt.value) is ir.Hole):
             return ir.seq([self._mark(stmt), stmt], stmt.span)
-        calls = (each for each in walk(*operands(stmt)) if type(each) is ir.Call)
-        marks = [self._mark(each) for each in calls if each.op in SHUFFLES or each.op in (WARP_LOAD, WARP_MULTIPLY)]
+        marks = [self._mark(stmt)] if is_operation(stmt) and stmt.value not in (PTX_FILL, PTX_STORE) else []
+        if any(type(each) is ir.Call and each.op in SHUFFLES for each in walk(*operands(stmt))):
+            seen: set[int] = set()
+            marks += (mark for each in operands(stmt) for mark in self._shuffles(each, seen))
         stmt = self.descend_stmt(stmt)
         stmt = stmt.replace(kind=ir.LoopKind.SERIAL) if is_launched(stmt) else stmt
         return ir.seq([*marks, stmt], stmt.span) if marks else stmt
+
+    def _shuffles(self, expr: Expr, seen: set[int]) -> Iterator[Stmt]:
+        """Their marks, under the conditions of the arms that they are in."""
+        if id(expr) in seen:
+            return
+        seen.add(id(expr))
+        parts = [each for each in children(expr) if isinstance(each, Expr)]
+        is_lazy = isinstance(expr, ir.Select | ir.And | ir.Or) and parts[0].dtype.lanes == 1
+        for position, part in enumerate(parts):
+            marks = list(self._shuffles(part, seen))
+            if marks and is_lazy and position:
+                taken = parts[0] if (position == 1) != (type(expr) is ir.Or) else build.logical_not(parts[0])
+                marks = [ir.If(taken, ir.seq(marks, part.span), span=part.span)]
+            yield from marks
+        if type(expr) is ir.Call and expr.op in SHUFFLES:
+            yield self._mark(expr)
 
     def _mark(self, what: Stmt | ir.Call) -> Stmt:
         buffer = build.new_buffer("meeting", ir.BOOL, (), what.span, "local")

@@ -19,7 +19,7 @@ _TRIED = 4  # of the first and of the latest writes, for each read, which keeps 
 
 def is_shared_by(buffer: ir.Buffer, loop: For) -> bool:
     """Whether all iterations of a thread loop around the allocation of `buffer` see the same memory."""
-    per_block = buffer.scope.startswith("shared") or (buffer.scope == "warp" and loop.thread[-2:] not in (".y", ".z"))
+    per_block = buffer.scope.startswith("shared") or (buffer.scope == "warp" and loop.thread == "threadIdx.x")
     return per_block and loop.kind is ir.LoopKind.THREAD and not loop.thread.startswith("blockIdx")
 
 

@@ -82,6 +82,8 @@ def _opaque_destination(survey: Survey, declared: Place, buffer: ir.Buffer) -> t
         loop = place.stmt
         if place is uses[0] or not isinstance(loop, For | ir.While):
             continue
+        if type(loop) is For and loop.thread.startswith(("blockIdx", "threadIdx")) and buffer.scope == "global":
+            may_move = False  # a GPU's threads may meet there, through an atomic call
         is_private = type(loop) is For and (
             loop.kind is LoopKind.PARALLEL or (loop.kind is LoopKind.THREAD and not is_shared_by(buffer, loop))
         )

@@ -11,6 +11,9 @@ from tirls.compiler.gpu.passes.kernels import allocated, assign, cell, variable,
 from tirls.diagnostics import Span
 from tirls.ir import BOOL, INT32, UINT32, UINT64, BinaryOp, Buffer, DType, Expr, Stmt, Var, build
 
+TURN = "turn"
+"""The scope of a barrier that waits for nobody, but lets the other threads have a turn."""
+
 _HANGS = "threads wait for each other in different places, so this kernel would hang"
 
 
@@ -36,7 +39,7 @@ class Scheduler:
     def __init__(self, count: Expr, span: Span) -> None:
         self.count, self.span = count, span
         self.thread = Var(INT32, "thread", span=span)
-        self.uses_warps = False
+        self.uses_warps = self.takes_turns = False
         self._warps = build.ceildiv(count, WARP)
         self._tables: list[Buffer] = []
         self.states, self.places, self.sources = (self._table(name, INT32) for name in ("state", "place", "source"))
@@ -74,13 +77,15 @@ class Scheduler:
             self._each(count, lambda at: [when([self._is(at, State.READY)], step, span)], self.thread),
             assign(moved, 0),
         ]
+        if self.takes_turns:
+            a_round.append(self._each(count, lambda at: [when([self._is(at, State.READY)], [assign(moved, 1)], span)]))
         if self.uses_warps:
-            a_round += (
-                assign(stuck, 0),
-                self._each(self._warps, lambda warp: self._warp(build.mul(warp, WARP), moved, stuck)),
-                when([moved], [ir.Continue(span=span)], span),
-                ir.Assert(build.logical_not(stuck), (_HANGS,), span=span),
-            )
+            warps = self._each(self._warps, lambda warp: self._warp(build.mul(warp, WARP), moved, stuck))
+            a_round += (assign(stuck, 0), warps)
+        if self.takes_turns or self.uses_warps:
+            a_round.append(when([moved], [ir.Continue(span=span)], span))
+        if self.uses_warps:
+            a_round.append(ir.Assert(build.logical_not(stuck), (_HANGS,), span=span))
         a_round += (self._each(count, pass_barrier), when([build.logical_not(moved)], [ir.Break(span=span)], span))
         tables = [ir.Allocate(each, span=span) for each in self._tables]
         rounds = ir.While(build.const(1, BOOL, span), ir.seq(a_round, span), span=span)

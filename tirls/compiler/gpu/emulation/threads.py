@@ -6,7 +6,7 @@ from collections.abc import Sequence
 
 from tirls import ir
 from tirls.analysis.threads import WARP, barrier_scope, is_collective, is_warp_call
-from tirls.compiler.gpu.emulation.scheduler import Scheduler, State, either
+from tirls.compiler.gpu.emulation.scheduler import TURN, Scheduler, State, either
 from tirls.compiler.gpu.passes.kernels import allocated, assign, cell, mentions, variable
 from tirls.compiler.passes.rewriting import jumps
 from tirls.diagnostics import Span
@@ -117,6 +117,9 @@ class ThreadMachine:
         match stmt:
             case ir.Evaluate() if barrier_scope(stmt) == "warp":
                 self._meet(State.AT_SHUFFLE, build.const(-1, UINT32, span), self._thread)
+            case ir.Evaluate() if barrier_scope(stmt) == TURN:
+                self._scheduler.takes_turns = True
+                self._wait(State.READY, span)
             case ir.Evaluate() if barrier_scope(stmt):
                 self._wait(State.AT_BARRIER, span)
             case ir.Return():

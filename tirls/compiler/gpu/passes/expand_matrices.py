@@ -118,6 +118,9 @@ class _Expander(FactRewriter):
         mark = len(self._pointers.declared)
         target = self._pointers.target(pointer)
         view, step = target.view, build.const(ROW_BYTES // target.view.dtype.bytes, ir.INT32, span)
+        if view.scope.startswith(("local", "wmma")):
+            message = f"a warp's matrix must be in global or shared memory, but each thread has its own `{view.name}`"
+            raise DiagnosticError(error(Code.BAD_ARGUMENT, pointer.span, message))
         is_aligned = view.scope.startswith("shared") and view.data in self._pointers.owners
         is_aligned = is_aligned and all(
             holds(build.eq(build.floormod(each, step), 0), self.facts) for each in (target.start, stride)

@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from tirls import ir
 from tirls.analysis.linear import linear
-from tirls.analysis.matrices import EXPANDED
+from tirls.analysis.matrices import is_operation
 from tirls.analysis.regions import Survey, Touch
 from tirls.analysis.threads import WARP, Launch, is_local, nested, size_in_bytes
 from tirls.arith import Facts, holds, simplify
@@ -23,17 +23,13 @@ _MOST_COPIES = 256  # of one statement, by unrolling
 
 def keep_in_registers(func: PrimFunc, report: Report) -> PrimFunc:
     """Warp memory becomes local if each lane touches only its own cells. Loops over registers are unrolled."""
-    if not any(map(_is_operation, nested(func.body))):
+    if not any(map(is_operation, nested(func.body))):
         return func
     return each_kernel(func, _kernel)
 
 
-def _is_operation(stmt: Stmt) -> bool:
-    return type(stmt) is ir.Attr and stmt.key == EXPANDED
-
-
 def _kernel(launch: Launch, facts: Facts) -> Stmt:
-    body, operands = launch.body, mentions(*filter(_is_operation, nested(launch.body)))
+    body, operands = launch.body, mentions(*filter(is_operation, nested(launch.body)))
     owners = [each.buffer for each in nested(body) if type(each) is ir.Allocate and each.buffer.data in operands]
     spread = [each for each in owners if each.scope == "warp"]
     if spread and launch.threads[0].thread == "threadIdx.x" and build.as_int(launch.threads[0].extent) == WARP:

@@ -40,7 +40,11 @@ class _Calls(SharedRewriter):
 
     def compound(self, expr: Expr) -> Expr:
         expr = self.descend(expr)
-        return build.cast(self._typed(expr), expr.dtype) if type(expr) is ir.Call and Atomic.of(expr) else expr
+        if type(expr) is not ir.Call or not Atomic.of(expr):
+            return expr
+        if (typed := self._typed(expr)).dtype.is_float and not expr.dtype.is_float:
+            raise DiagnosticError(unsupported(expr.span, f"give this call the type of its cell, {typed.dtype}"))
+        return build.cast(typed, expr.dtype)
 
     def _typed(self, call: ir.Call) -> Expr:
         atomic = Atomic.of(call)

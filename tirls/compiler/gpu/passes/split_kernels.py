@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from tirls import ir
+from tirls.analysis.matrices import is_operation
 from tirls.analysis.threads import (
     DYNAMIC_SHARED_BYTES,
     LARGEST_EXTENTS,
     MOST_THREADS,
+    WARP,
     Launch,
     is_device_memory,
     is_launched,
@@ -104,11 +106,16 @@ def _limits(launch: Launch, kernel: Kernel, args: tuple[Var, ...]) -> list[Stmt]
         limits.append((total(launch.threads, INT64, span), MOST_THREADS, "the number of threads in a block"))
     size = substitute(kernel.dynamic_bytes, dict(zip(kernel.params, args, strict=True)))
     limits.append((size, DYNAMIC_SHARED_BYTES, "the number of bytes of shared memory"))
-    return [
+    asserts: list[Stmt] = [
         ir.Assert(build.le(value, most), (f"{what} is ", value, f", but a GPU allows at most {most}"), span=span)
         for value, most, what in limits
         if type(value) is not ir.IntImm and most < value.dtype.int_max
     ]
+    if iterations(launch.threads) is None and any(map(is_operation, nested(launch.body))):
+        count = total(launch.threads, INT64, span)
+        message = (f"tensor cores need whole warps of {WARP} threads, but a block has ", count)
+        asserts.append(ir.Assert(build.eq(build.floormod(count, WARP), 0), message, span=span))
+    return asserts
 
 
 class _HostReads(SharedRewriter):

@@ -9,11 +9,15 @@ from __future__ import annotations
 from tirls import ir
 from tirls.analysis import matrices
 from tirls.analysis.matrices import has_matrix_calls, is_matrix_call, number_of
+from tirls.analysis.threads import expressions_in
+from tirls.arith import Facts, holds, simplify
 from tirls.compiler.gpu.passes.kernels import assign, for_each, mentions
 from tirls.compiler.gpu.passes.pointers import offset_of
 from tirls.compiler.passes.manager import Report
 from tirls.compiler.passes.rewriting import SharedRewriter, cells_of, rewritten
+from tirls.diagnostics import Code, DiagnosticError, error
 from tirls.ir import Buffer, Expr, PrimFunc, Stmt, Var, build
+from tirls.ir.printer import show
 from tirls.ir.visit import layout_of, variables, walk
 
 _DATA, _ADDRESS, _OFFSET, _STRIDE = _PARTS = ("window_data", "window_address", "window_offset", "window_stride")
@@ -54,7 +58,9 @@ class _Holder(SharedRewriter):
         if type(stmt) is not ir.Evaluate or not is_matrix_call(call := stmt.value):
             return self.descend_stmt(stmt)
         used = dict.fromkeys(filter(None, map(self._window_of, call.args)))
-        footprints = (ir.Attr(0, _FOOTPRINT, 0, self._touching(call, each), span=stmt.span) for each in used)
+        footprints = (
+            ir.Attr(self._strides(each), _FOOTPRINT, 0, self._touching(call, each), span=stmt.span) for each in used
+        )
         held = call.replace(args=tuple(self._pointer(self.expr(each)) for each in call.args))
         return ir.seq([*footprints, stmt.replace(value=held)], stmt.span)
 
@@ -64,16 +70,18 @@ class _Holder(SharedRewriter):
         outer, self._parts, self.done = self._parts, dict(self._parts), {}
         bound, self._bound = self._bound, set(self._bound)
         for match in block.matches:
-            if match.buffer.data in passed:
-                self._note(match.buffer)
+            if match.buffer.data in passed and match.source.buffer.scope != "global":
+                self._note(match.buffer, match.source.buffer)
             self._bound |= variables(*layout_of(match.buffer))
         held = self.descend(block)
         self._parts, self._bound, self.done = outer, bound, {}
         return held
 
-    def _note(self, window: Buffer) -> None:
-        """A window that states a stride as a number relies on its source's layout, which must then stay."""
-        if not all(map(self._is_free, window.strides[:-1])):
+    def _note(self, window: Buffer, source: Buffer) -> None:
+        """A window that states its source's strides relies on that layout, which must then stay."""
+        pairs = zip(window.strides[-2::-1], build.strides_of(source)[-2::-1], strict=False)
+        stated = [build.eq(own, theirs) for own, theirs in pairs if not self._is_free(own)]
+        if stated and all(holds(each, Facts()) for each in stated):
             return
         span, first, offset = window.span, _first_cell(window), window.elem_offset
         if type(offset) is Var and self._is_free(offset):
@@ -83,7 +91,7 @@ class _Holder(SharedRewriter):
         self._windows[window.data] = window
         for axis, stride in enumerate(window.strides, -len(window.strides)):
             if type(stride) is Var and self._is_free(stride):
-                self._parts[stride] = ir.Call(stride.dtype, _STRIDE, (first, build.literal(axis, span)), span=span)
+                self._parts[stride] = _stride(window, axis)
 
     def _is_free(self, part: Expr) -> bool:
         return type(part) is Var and part not in self._bound and part not in self._parts
@@ -101,6 +109,12 @@ class _Holder(SharedRewriter):
             return ir.Call(ir.HANDLE, _ADDRESS, (build.load(window, pointer.indices, pointer.span),), span=pointer.span)
         op = _DATA if type(window.elem_offset) is Var else _ADDRESS
         return ir.Call(ir.HANDLE, op, (_first_cell(window),), span=pointer.span)
+
+    def _strides(self, window: Buffer) -> tuple[tuple[Expr, Expr], ...]:
+        """Each that the window states as a number, with the one that its source will have."""
+        axes = range(-len(window.strides), 0)
+        stated = (axis for axis in axes if type(window.strides[axis]) is ir.IntImm)
+        return tuple((window.strides[at], _stride(window, at)) for at in stated if build.as_int(window.shape[at]) != 1)
 
     def _touching(self, call: ir.Call, window: Buffer) -> Stmt:
         span, written = call.span, self._window_of(matrices.written_by(call))
@@ -122,9 +136,19 @@ def _first_cell(window: Buffer) -> ir.Load:
     return build.load(window, [build.const(0, each.dtype, window.span) for each in window.shape], window.span)
 
 
+def _stride(window: Buffer, axis: int) -> Expr:
+    args = _first_cell(window), build.literal(axis, window.span)
+    return ir.Call(window.strides[axis].dtype, _STRIDE, args, span=window.span)
+
+
 class _Releaser(SharedRewriter):
     def stmt(self, stmt: Stmt) -> Stmt:
         if type(stmt) is ir.Attr and stmt.key == _FOOTPRINT:
+            for pair in stmt.subject if isinstance(stmt.subject, tuple) else ():
+                stated, actual = (simplify(self.expr(each), Facts()) for each in expressions_in(pair))
+                if build.as_int(stated) != build.as_int(actual):
+                    message = f"this stride is {show(stated)}, but the window's source has {show(actual)}"
+                    raise DiagnosticError(error(Code.SHAPE_CONSTRAINT, stated.span, f"{message}; make it a variable"))
             return ir.Seq((), span=stmt.span)
         return self.descend_stmt(stmt)
 
