@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import tirls
-from tests.support.kernels import program
+from tests.support.kernels import program, underlined
 
 
 def results(body, *, old=False, before="", **options):
@@ -252,3 +252,29 @@ def test_a_window_with_an_offset_factor_shares_its_sources_data(statement, first
 @pytest.mark.parametrize(("cell", "value"), [("R[1, 0]", 4.5), ("R[1][0, 0]", 4.5), ("R[1:, :][0, 0] - R[0, 0]", 2)])
 def test_a_regions_indices_count_from_its_start(cell, value):
     assert results(f"B = A.view(2, 2)\nR = B[0:2, 1:2]\nA[0] = {cell}")[0] == value
+
+
+def test_axes_that_a_subscript_leaves_out_stay_whole():
+    body = 'B = A.view(2, 2)\nwith T.sblock("b"):\n    R = T.match_buffer(B[1], (2,))\n    A[0] = R[1] + B[1][0, 0]'
+    assert results(body)[0] == 8
+
+
+@pytest.mark.parametrize("statement", ["B[0, 0] = B[1]", "B[0, 0] += B[1] * 2", "x = B[1]\n    B[0, 0] = x"])
+@pytest.mark.parametrize("release", ["0.24", "0.27"])
+def test_such_a_subscript_is_no_value(statement, release):
+    loaded = program(f"@T.prim_func\ndef f(B: T.Buffer((2, 2))):\n    {statement}\n", tvm=release)
+    assert underlined(loaded) == [("rank-mismatch", "B[1]")]
+
+
+def test_a_pair_in_a_grid_is_a_start_and_an_extent():
+    assert results("for i, j in T.grid((1, 2), (5, 1)):\n    A[i] = j") == [1.5, 5, 5, 4.5]
+
+
+def test_an_axis_has_the_type_that_is_asked_for():
+    body = """
+        for i in range(4):
+            with T.sblock("b"):
+                v = T.axis.remap("S", [i], dtype="int64")
+                A[v] = v * 2**30
+    """
+    assert results(body) == [0, 2**30, 2**31, 3 * 2**30]

@@ -27,6 +27,7 @@ CLASSIC = Release(0, 14)  # what a file means if it names no release and has the
 LATEST = Release(0, 27)  # likewise, if it has the `tirx` spellings
 TIRX = Release(0, 24)  # renamed `tir`, and made `T.alloc_buffer` an ordinary statement
 MUTABLE_SCALARS = Release(0, 25)  # from here on `x = e` in a kernel is a variable, and `T.round` sends ties to even
+SHORT_SUBSCRIPTS = Release(0, 25)  # from here on `A[i]` of a buffer with more axes is a region
 
 
 @dataclass(frozen=True, slots=True)

@@ -190,11 +190,15 @@ def to_range(domain: object) -> Range:
     return range_between(to_offset(domain[0], "the start of a domain"), to_size(domain[1]), host().span_of(domain))
 
 
-def _add_axis(kind: AxisKind, domain: Range, value: Expr, target: Named) -> PrimExpr:
+def _add_axis(kind: AxisKind, domain: Range, value: Expr, target: Named, stated: object) -> PrimExpr:
     owner = enclosing_block("an axis")
     if not value.dtype.is_integer and type(value) is not Hole:
         raise build.mismatch(value.span, f"an axis must be bound to an integer, but this is {value.dtype}")
     dtype = build.common_type(domain.extent.dtype, value.dtype) if value.dtype.is_integer else domain.extent.dtype
+    if stated is not None:
+        if not (least := convert.to_dtype(stated)).is_integer or least.lanes != 1:
+            raise bad_argument(stated, "an axis needs a scalar integer type")
+        dtype = build.common_type(dtype, least)
     domain = domain.replace(start=build.cast(domain.start, dtype), extent=build.cast(domain.extent, dtype))
     var = Var(dtype, target.name, span=target.span)
     value = owner.hoisted(build.cast(value, dtype), past_axes=True)
@@ -203,8 +207,8 @@ def _add_axis(kind: AxisKind, domain: Range, value: Expr, target: Named) -> Prim
 
 
 def _declare_axis(kind: AxisKind, names: tuple[str, ...], doc: str) -> None:
-    def axis(dom: object, binding: object, dtype: object = "int32") -> PrimExpr:
-        return _add_axis(kind, to_range(dom), to_expr(binding), target_name("v"))
+    def axis(dom: object, binding: object, dtype: object = None) -> PrimExpr:
+        return _add_axis(kind, to_range(dom), to_expr(binding), target_name("v"), dtype)
 
     axis.__doc__ = doc
     AXIS.declare(*names)(axis)
@@ -217,7 +221,7 @@ _declare_axis(AxisKind.OPAQUE, ("opaque",), "An axis about which nothing is prom
 
 
 @AXIS.declare()
-def remap(kinds: object, bindings: object, dtype: object = "int32") -> object:
+def remap(kinds: object, bindings: object, dtype: object = None) -> object:
     """One axis for each loop variable, over that loop's range: "S" for a spatial one and "R" for a reduction."""
     letters, loops = convert.to_str(kinds, "the kinds"), convert.to_items(bindings, "the loop variables")
     if set(letters) - set("SR"):
@@ -234,6 +238,7 @@ def remap(kinds: object, bindings: object, dtype: object = "int32") -> object:
             domain,
             to_expr(loop),
             target_name(f"v{position}", position, len(loops)),
+            dtype,
         )
         for position, (letter, loop, domain) in enumerate(zip(letters, loops, domains, strict=True))
     ]

@@ -151,14 +151,21 @@ def python_range(start: object, stop: object = None, step: object = None, /, ann
 
 @T.declare()
 def grid(*extents: object, dtype: object = None) -> Loops:
-    """A nest of serial loops, one for each extent or `(start, stop)` pair."""
+    """A nest of serial loops, one for each extent or `(start, extent)` pair."""
     if not extents:
         raise fault(Code.BAD_ARGUMENT, "`T.grid` needs at least one extent")
-    pairs = [each if isinstance(each, tuple) and len(each) == 2 else (each, None) for each in extents]
-    for start, stop in pairs:
-        if isinstance(start, tuple | list) and stop is None:
-            raise bad_argument(start, "`T.grid` takes one extent an argument, so unpack a shape with `*`")
-    return Loops(*(_level(start, stop, None, dtype) for start, stop in pairs))
+    return Loops(*(_grid_level(each, dtype) for each in extents))
+
+
+def _grid_level(given: object, dtype: object) -> Level:
+    if not isinstance(given, tuple | list):
+        return _level(given, None, None, dtype)
+    if isinstance(given, list) or len(given) != 2:
+        raise bad_argument(given, "`T.grid` takes one extent an argument, so unpack a shape with `*`")
+    extent = _level(given[1], None, None, dtype).range.extent
+    start = to_offset(given[0], "a loop's start")
+    start = start if dtype is None else build.cast(start, extent.dtype)
+    return Level(Range(*build.promote(start, extent, here()), span=here()))
 
 
 @T.declare()
