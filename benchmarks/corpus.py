@@ -28,6 +28,7 @@ from tirls.relevance import uses_tvm
 KNOWN_FAULTS: dict[tuple[str, str], str] = {
     ("rocm.py", "dtype-mismatch"): "reinterprets 64 bits as an int32",
     ("cumsum.py", "data-race"): "relies on the lanes of a warp running in lockstep",
+    ("tensor_cores", "block-region"): "stages a copy through local memory, and leaves the block's `T.reads` as it was",
     ("tflite_frontend.py", "bad-argument"): "gives `expand_dims` a third argument, which it does not take",
     ("legalize_ops/nn.py", "unknown-api"): "calls `topi.nn.pixel_shuffle`, which does not exist",
 }

@@ -44,14 +44,17 @@ def _models() -> Iterator[tuple[str, object, str]]:
 
 def _dlight() -> Iterator[tuple[str, object, object]]:
     import tvm
+    from tvm import te, topi
     from tvm.s_tir import dlight
 
+    a, b = (te.placeholder((256, 128), "float16", name) for name in "AB")
     gpu = dlight.gpu
     rules = dlight.ApplyDefaultSchedule(
         gpu.Matmul(), gpu.GEMV(), gpu.Reduction(), gpu.GeneralReduction(), gpu.Fallback()
     )
     for name, func in [
         *((each, prim_func(each)) for each in _ON_GPU),
+        ("tensor_cores", te.create_prim_func([a, b, topi.nn.dense(a, b, out_dtype="float32")])),
         *((name, func) for name, func, _ in _models() if "Transformer.fused_matmul" not in name),
     ]:
         with tvm.target.Target(_CUDA):

@@ -421,3 +421,21 @@ def test_arguments_may_overlap_and_be_unaligned():
     kernel(a, a)
     assert (a == expected).all()
     assert kernel.note.startswith("ran on the ")
+
+
+def test_views_of_the_memory_that_tvm_has_merged_reach_all_of_it():
+    a = noise(32)
+    expected = a[::-1].copy()
+    run(
+        """
+        @T.prim_func(s_tir=True)
+        def merged(A: T.Buffer((32,), "float32")):
+            tx = T.launch_thread("threadIdx.x", 32)
+            buf_dyn_shmem = T.alloc_buffer((256,), "uint8", scope="shared.dyn")
+            second = T.decl_buffer((32,), data=buf_dyn_shmem.data, scope="shared.dyn")
+            second[32 + tx] = A[tx]
+            A[tx] = second[63 - tx]
+        """,
+        a,
+    )
+    assert (a == expected).all()

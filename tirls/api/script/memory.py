@@ -10,7 +10,7 @@ from tirls.analysis.matrices import FRAGMENT_SCOPES
 from tirls.api.attrs import to_attrs
 from tirls.api.calling import checked_call
 from tirls.api.script.blocks import BlockFrame, enclosing_block
-from tirls.api.script.buffers import Allocation, BufferValue, to_pointer, to_region
+from tirls.api.script.buffers import Allocation, BufferValue, cell_count, to_pointer, to_region
 from tirls.api.script.builder import active_builder, builder
 from tirls.api.script.loops import Loops
 from tirls.api.script.namespace import T
@@ -37,6 +37,9 @@ from tirls.ir import (
     build,
     visit,
 )
+
+_ARENAS = ("buf_shmem", "buf_dyn_shmem")
+"""The bytes into which TVM merges shared buffers. It shifts each buffer's indices there, but keeps its length."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,6 +126,9 @@ def _define(layout: Layout, data: object, attrs: Attrs) -> BufferValue:
     pointer = to_pointer(data)
     if (owner := builder().memory.get(pointer)) is not None:
         layout = replace(layout, scope=owner.scope)
+        if owner.name in _ARENAS and len(_sizes(layout.shape)) == 1 and layout.elem_offset is None:
+            cells = build.floordiv(cell_count(owner), convert.to_dtype(layout.dtype).bytes)
+            layout = replace(layout, shape=[PrimExpr(cells)])
     buffer = layout.buffer(target_name("buffer"), pointer)
     builder().emit(Declare(buffer.node, span=here()))
     if owner is None or owner in builder().raw_views:
