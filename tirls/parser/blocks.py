@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from tirls.diagnostics import Anchor, Code, Diagnostic, Span, error
 from tirls.parser import nodes as n
-from tirls.parser.actions.statements import Clause
+from tirls.parser.actions.clauses import Clause
 from tirls.parser.bindings import apparent_names
 from tirls.parser.limits import MAX_DEPTH, MAX_INDENTATION
 from tirls.parser.lines import Line

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from tirls.diagnostics import Anchor, Code, Diagnostic, DiagnosticError, Span, error
 from tirls.parser import nodes as n
-from tirls.parser.actions.statements import Clause
+from tirls.parser.actions.clauses import Clause
 from tirls.parser.driver import UnexpectedTokenError, driver
 from tirls.parser.explain import bracket_error, explain, missing_colon
 from tirls.parser.lexer import CLOSERS, OPENERS, Lexer, Token
