@@ -1,6 +1,20 @@
 /** What a user does in VS Code. Each action waits for what it causes, never for a fixed time. */
 import * as path from "node:path";
 
+const PATIENCE = 8_000; // milliseconds for one try
+
+/** A keystroke or a click is lost if it comes while the workbench is busy. */
+async function retried(attempt, recover = async () => {}) {
+  for (let left = 8; ; left--) {
+    try {
+      return await attempt();
+    } catch (problem) {
+      if (left === 0) throw problem;
+      await recover();
+    }
+  }
+}
+
 export class Driver {
   constructor(page, screenshots) {
     this.page = page;
@@ -17,17 +31,13 @@ export class Driver {
     return this.pane(index).locator(".view-line", { hasText: text }).first();
   }
 
-  /** Tries `action` until `result` shows: a keystroke is lost if it comes while the workbench is busy. */
+  /** Tries `action` until `result` shows. */
   async until(result, action) {
-    for (let left = 8; ; left--) {
-      try {
-        await action();
-        return await result.first().waitFor({ timeout: 8_000 });
-      } catch (problem) {
-        if (left === 0) throw problem;
-        await this.page.keyboard.press("Escape");
-      }
-    }
+    const attempt = async () => {
+      await action();
+      await result.first().waitFor({ timeout: PATIENCE });
+    };
+    await retried(attempt, () => this.page.keyboard.press("Escape"));
   }
 
   async open(name) {
@@ -49,7 +59,7 @@ export class Driver {
   async palette(command) {
     await this.until(this.row(command), async () => {
       await this.page.keyboard.press("F1");
-      await this.page.locator(".quick-input-box input").fill(`>${command}`, { timeout: 8_000 });
+      await this.page.locator(".quick-input-box input").fill(`>${command}`, { timeout: PATIENCE });
     });
     await this.pick(command);
   }
@@ -87,27 +97,20 @@ export class Driver {
     });
   }
 
-  /** The linked view's highlight on the line that has `text`. */
-  async light(index, text) {
+  /** Waits for the linked view's highlight on the line that has `text`. */
+  async lit(index, text, timeout) {
     const top = await this.line(index, text).evaluate((line) => line.style.top);
     const overlay = `.view-overlays > div[style*="top:${top}"], .view-overlays > div[style*="top: ${top}"]`;
-    return this.pane(index).locator(overlay).locator('[class*="TextEditorDecorationType"]').first();
-  }
-
-  async lit(index, text, timeout = undefined) {
-    await (await this.light(index, text)).waitFor({ state: "attached", timeout });
+    const light = this.pane(index).locator(overlay).locator('[class*="TextEditorDecorationType"]').first();
+    await light.waitFor({ state: "attached", timeout });
   }
 
   /** Clicks a line of one pane until the line that has `linked` is lit in the other. */
   async follow(index, text, linked) {
-    for (let left = 8; ; left--) {
-      try {
-        await this.click(index, text);
-        return await this.lit(1 - index, linked, 8_000);
-      } catch (problem) {
-        if (left === 0) throw problem;
-      }
-    }
+    await retried(async () => {
+      await this.click(index, text);
+      await this.lit(1 - index, linked, PATIENCE);
+    });
   }
 
   /** A notification that comes soon after others gets no toast, and is only in the list behind the bell. */
