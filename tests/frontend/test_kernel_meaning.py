@@ -278,3 +278,13 @@ def test_an_axis_has_the_type_that_is_asked_for():
                 A[v] = v * 2**30
     """
     assert results(body) == [0, 2**30, 2**31, 3 * 2**30]
+
+
+def test_a_windows_offset_is_as_wide_as_its_sources_extents():
+    body = """
+        B = T.decl_buffer((T.int64(4),), data=A.data)
+        with T.sblock("b"):
+            W = T.match_buffer(B[3:4], (1,), offset_factor=1)
+            A[0] = W.elem_offset * 2**30
+    """
+    assert results(body)[0] == 3 * 2**30

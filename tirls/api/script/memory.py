@@ -292,7 +292,9 @@ def match_buffer(
     described = replace(described, dtype=region.buffer.dtype if dtype is None else dtype, scope=region.buffer.scope)
     described = _with_offset(described)
     is_loose = described.elem_offset is None and not (type(offset_factor) is int and offset_factor == 0)
-    window = (_with_free_offset(described) if is_loose else described).buffer(target_name("window"))
+    if is_loose:
+        described = _with_free_offset(described, cell_count(region.buffer).dtype)
+    window = described.buffer(target_name("window"))
     builder().loose_windows += [window.node] * is_loose
     source = Label(region.buffer.span, f"`{region.buffer.name}` is declared here")
     if window.node.dtype is not region.buffer.dtype and not window.is_vague:
@@ -316,9 +318,9 @@ def _with_offset(layout: Layout) -> Layout:
     return _with_free_offset(layout) if is_fragment and layout.elem_offset is None else layout
 
 
-def _with_free_offset(layout: Layout) -> Layout:
+def _with_free_offset(layout: Layout, dtype: DType = INT32) -> Layout:
     """A window then shares its source's `data`, and its offset says how far in it starts."""
-    return replace(layout, elem_offset=PrimExpr(Var(INT32, "offset", span=here())))
+    return replace(layout, elem_offset=PrimExpr(Var(dtype, "offset", span=here())))
 
 
 def without_unread_offsets(func: PrimFunc, loose_windows: list[Buffer]) -> PrimFunc:
