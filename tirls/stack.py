@@ -10,6 +10,7 @@ _T = TypeVar("_T")
 
 _STACK_BYTES = 256 << 20  # address space only; pages are touched as the recursion reaches them
 _FRAMES = 120_000
+_CHUNK_SLOTS = 1 << 15  # room for about a thousand frames
 _local = threading.local()
 _lock = threading.Lock()
 _users = 0
@@ -30,7 +31,7 @@ def with_deep_stack(work: Callable[[], _T]) -> _T:
     def run() -> None:
         _local.deep = True
         try:
-            results.append(context.run(work))
+            results.append(context.run(_in_one_chunk, work))
         except BaseException as error:
             errors.append(error)
         finally:
@@ -42,6 +43,18 @@ def with_deep_stack(work: Callable[[], _T]) -> _T:
     if errors:
         raise errors.pop()
     return results[0]
+
+
+def _in_one_chunk(work: Callable[[], _T]) -> _T:
+    """CPython keeps frames in chunks of 16 KiB, and maps and unmaps one each time that a call crosses their border.
+
+    A hot loop that happens to lie there takes nearly twice as long. This frame claims a large chunk, whose size is
+    rounded up to a power of two, and the frames above it use the rest.
+    """
+    return work()
+
+
+_in_one_chunk.__code__ = _in_one_chunk.__code__.replace(co_stacksize=_CHUNK_SLOTS)
 
 
 def _enter(thread: threading.Thread) -> None:
