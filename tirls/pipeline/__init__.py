@@ -1,4 +1,4 @@
-"""One function's way to one target: checks, passes, code. Nothing else runs the checks."""
+"""One function's way to one target: checks, passes, code. Nothing else reports what the checks find."""
 
 from tirls.pipeline.backend import Kernel, Listing, Locate, Written
 from tirls.pipeline.compilation import Compilation, NoSuchForm, NotCompilable, Status, compilation_of
