@@ -1,6 +1,5 @@
 """Simple statements."""
 
-
 from tirls.diagnostics import Span
 from tirls.parser import nodes as n
 from tirls.parser.actions.registry import action
