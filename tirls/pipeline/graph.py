@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cached_property
 from pathlib import Path
 
@@ -13,13 +13,19 @@ from tirls.files import write_atomically
 from tirls.graph.alike import ByKernel
 from tirls.graph.ir import Graph as Graph
 from tirls.graph.plan import Plan
-from tirls.ir import Hole, PrimFunc, visit
+from tirls.graph.stages import Call
+from tirls.ir import Buffer, Hole, PrimFunc, visit
 from tirls.pipeline.backend import Backend, Kernel, Listing, Locate, Written
 from tirls.pipeline.compilation import Compilation, NoSuchForm, NotCompilable, Status
 from tirls.stack import with_deep_stack
 
 _TARGETS = ("llvm", "interp")
 _SOUND = ByKernel[bool](limit=512)  # an edit leaves most of a graph's kernels as they were
+
+
+def _kind(call: Call) -> Hashable:
+    arrays = ((each.dtype, len(each.shape)) for each in call.arguments if isinstance(each, Buffer))
+    return *(node.op.name for node in call.nodes), *arrays
 
 
 class _Part(Compilation):
@@ -51,9 +57,9 @@ class GraphBackend(Backend):
         return self._parts[id(func)]
 
     def faults(self) -> list[Diagnostic]:
-        """What stops the kernels that tirls has made. One like a kernel that was sound before is not lowered again."""
+        """What stops the kernels that tirls has made. Of those that differ only in sizes, one is lowered."""
         plan, written = self.plan, self._graph.kernels.keys()
-        own = (call for call in (*plan.folded, *plan.calls) if written.isdisjoint(call.nodes))
+        own = {_kind(call): call for call in (*plan.folded, *plan.calls) if written.isdisjoint(call.nodes)}.values()
         faulty = (call.func for call in own if not _SOUND.get(call.func, lambda func: not self._part(func).obstacles()))
         return [each for func in faulty for each in self._part(func).obstacles()]
 
