@@ -94,3 +94,16 @@ def test_every_operator_and_any_name_compiles(tmp_path):
     includes = {line for code in codes for line in code.splitlines() if line.startswith("#include")}
     spaces = (f"namespace n{at} {{\n{code}}}" for at, code in enumerate(codes))
     compile_c("\n".join([*sorted(includes), *spaces]), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "text"), [("float16", "__half(-double(INFINITY))"), ("float64", "-double(INFINITY)")]
+)
+def test_infinity_is_spelled_as_c_spells_it(dtype, text):
+    program = check(f"""
+        @T.prim_func(s_tir=True)
+        def lowest(A: T.Buffer((32,), "{dtype}")):
+            tx = T.launch_thread("threadIdx.x", 32)
+            A[tx] = T.{dtype}("-inf")
+    """)
+    assert f"A[tx] = {text};" in program.lower(emit="cuda")

@@ -73,7 +73,7 @@ def literal(value: float, dtype: DType) -> str:
         return f"({value + 1}{suffix} - 1)" if value == dtype.int_min != 0 else f"{value}{suffix}"
     if dtype.is_short_float:
         return f"{type_of(dtype)}({literal(value, DType.of('float', 64))})"
-    if math.isnan(value) or abs(value) > dtype.float_max * (1 + 2**-25):
+    if not math.isfinite(value) or abs(value) > dtype.float_max * (1 + 2**-25):
         text = "NAN" if math.isnan(value) else "INFINITY"
         return "-" * (value < 0) + (text if dtype is FLOAT32 else f"double({text})")
     if dtype is not FLOAT32:
